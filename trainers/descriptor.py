@@ -1,0 +1,29 @@
+"""What the server knows of a trainer without importing torch."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from trainers.config import Kind, TrainerConfig
+
+
+@dataclass(frozen=True)
+class Descriptor:
+    name: str
+    summary: str
+    config: type[TrainerConfig]
+    #: Recipes by name. `default` serves a job that names none; `tiny` and `small` must exist too.
+    presets: Mapping[str, dict[str, Any]]
+    #: The validation scores that choose the best checkpoint. Later ones break ties.
+    best: Mapping[str, Literal["max", "min"]]
+    #: The Trainer subclass, as `module:name`.
+    trainer: str
+    #: The accepted data layouts, in words.
+    layouts: tuple[str, ...]
+    #: A quick look at submission: raises DataError unless (kind, config, dataset) can work.
+    check_dataset: Callable[[Kind, Any, Path | None], None]
+    #: Fills (folder, samples) with generated data; as `module:name`.
+    write_sample: str
+    #: How many samples the `small` preset needs to learn from generated data.
+    sample_size: int

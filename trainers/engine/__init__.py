@@ -1,0 +1,1 @@
+"""One loop for every trainer: precision, devices, data, logging, checkpoints and stopping."""

@@ -1,0 +1,34 @@
+"""The job's TensorBoard event file."""
+
+import time
+from collections.abc import Mapping
+from typing import Any, BinaryIO
+
+from tensorboard.compat.proto.event_pb2 import Event, SessionLog
+from tensorboard.compat.proto.summary_pb2 import Summary
+from tensorboard.summary.writer.record_writer import RecordWriter
+from torch.utils.tensorboard.summary import text
+
+
+class Board:
+    def __init__(self, file: BinaryIO, first_step: int) -> None:
+        self._records = RecordWriter(file)
+        self._write(file_version="brain.Event:2")
+        # Readers drop what earlier attempts wrote from this step on.
+        self._write(step=first_step, session_log=SessionLog(status=SessionLog.START))
+
+    def scalars(self, step: int, values: Mapping[str, float]) -> None:
+        entries = [Summary.Value(tag=name, simple_value=value) for name, value in values.items()]
+        self._write(step=step, summary=Summary(value=entries))
+
+    def image(self, step: int, name: str, png: bytes, width: int, height: int) -> None:
+        image = Summary.Image(width=width, height=height, encoded_image_string=png)
+        self._write(step=step, summary=Summary(value=[Summary.Value(tag=name, image=image)]))
+
+    def text(self, step: int, name: str, content: str) -> None:
+        # Indented, because TensorBoard reads text as Markdown.
+        verbatim = "".join(f"    {line}\n" for line in content.splitlines())
+        self._write(step=step, summary=text(name, verbatim))
+
+    def _write(self, **fields: Any) -> None:
+        self._records.write(Event(wall_time=time.time(), **fields).SerializeToString())

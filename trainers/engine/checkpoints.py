@@ -1,0 +1,101 @@
+"""The checkpoint format, and writing it without holding up training."""
+
+import hashlib
+import json
+import shutil
+from collections.abc import Callable, Mapping
+from concurrent.futures import Future
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors import safe_open
+from safetensors.torch import save_file
+from torch import Tensor
+
+from trainers.engine.threads import side_threads
+from trainers.errors import Diverged, JobError
+from trainers.protocol import STATE_FILE, WEIGHTS_FILE, Saved
+
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class TensorFile:
+    """A safetensors file with JSON in its metadata. Reading one runs no code."""
+
+    tensors: dict[str, Tensor]
+    about: dict[str, Any]
+
+    @classmethod
+    def read(cls, file: Path) -> "TensorFile":
+        with safe_open(file, "pt") as opened:
+            metadata = opened.metadata()
+            if int(metadata["traindock_format"]) > FORMAT_VERSION:
+                raise JobError(
+                    "newer_format", "a newer traindock wrote this checkpoint; upgrade the worker"
+                )
+            names = opened.keys()
+            return cls(
+                {name: opened.get_tensor(name) for name in names}, json.loads(metadata["traindock"])
+            )
+
+    def write(self, file: Path) -> str:
+        """Returns the file's SHA-256."""
+        metadata = {"traindock_format": str(FORMAT_VERSION), "traindock": json.dumps(self.about)}
+        save_file({name: t.contiguous() for name, t in self.tensors.items()}, file, metadata)
+        with open(file, "rb") as written:
+            return hashlib.file_digest(written, "sha256").hexdigest()
+
+
+#: `about` holds trainer, config, facts, fingerprint and step: all that rebuilds the model.
+Weights = TensorFile
+
+
+def snapshot(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """Copies on the host. From a GPU they are queued ahead of the next step, not waited for."""
+    return {k: v.detach().to("cpu", copy=True, non_blocking=True) for k, v in tensors.items()}
+
+
+class Saver:
+    """Writes one checkpoint at a time in the background, and reports each when it is whole."""
+
+    def __init__(self, device: torch.device, report: Callable[[Saved], None]) -> None:
+        self._device, self._report = device, report
+        self._thread = side_threads(1, "saver")
+        self._pending: Future[None] | None = None
+
+    def save(self, saved: Saved, weights: TensorFile, state: TensorFile) -> None:
+        self.wait()
+        copied = torch.cuda.current_stream().record_event() if self._device.type == "cuda" else None
+        files = {WEIGHTS_FILE: weights, STATE_FILE: state}
+        self._pending = self._thread.submit(self._write, saved, files, copied)
+
+    def _write(self, saved: Saved, files: dict[str, TensorFile], copied: Any) -> None:
+        if copied:
+            copied.synchronize()
+        for file in files.values():
+            for name, tensor in file.tensors.items():
+                if not tensor.isfinite().all():
+                    raise Diverged(name, saved.step)
+        saved.folder.mkdir(parents=True)
+        try:
+            checksums = {name: file.write(saved.folder / name) for name, file in files.items()}
+        except Exception:
+            shutil.rmtree(saved.folder)
+            raise
+        self._report(replace(saved, checksums=checksums))
+
+    def check(self) -> None:
+        """Raise what a finished write raised."""
+        if self._pending and self._pending.done():
+            self.wait()
+
+    def wait(self) -> None:
+        pending, self._pending = self._pending, None
+        if pending:
+            pending.result()
+
+    def close(self) -> None:
+        self._thread.shutdown()

@@ -1,0 +1,106 @@
+"""Images decoded once into a memory-mapped uint8 array that later jobs reuse."""
+
+import hashlib
+import json
+import os
+import stat
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import BinaryIO, Protocol
+
+import numpy as np
+from PIL import Image, ImageOps, UnidentifiedImageError
+
+from trainers.engine.context import Context
+
+#: Part of every cache key: raise it when decoding changes.
+CACHE_VERSION = 1
+FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP")
+#: What Pillow raises for a bad file.
+UNREADABLE = (OSError, ValueError, SyntaxError, Image.DecompressionBombError)
+FILES_PER_TASK = 256
+
+
+class Preprocessing(Protocol):
+    """Turns a picture into an array of one shape. Its repr must hold all of its settings."""
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+
+    def __call__(self, image: Image.Image) -> np.ndarray: ...
+
+
+@dataclass(frozen=True)
+class Images:
+    #: (files, *shape); the rows of unreadable files are zero.
+    pixels: np.ndarray
+    #: Why a file could not be read, by its index.
+    errors: dict[int, str]
+    #: Of the pixels, so it survives copying the dataset.
+    digest: str
+
+
+def open_image(file: str | BinaryIO) -> Image.Image:
+    """A picture as a viewer shows it: upright, in 8 bits, on white where it is transparent."""
+    with Image.open(file, formats=FORMATS) as opened:
+        opened.load()
+        ImageOps.exif_transpose(opened, in_place=True)
+    image: Image.Image = opened
+    if image.mode.startswith("I"):
+        # Pillow's own conversion clips at 255.
+        image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+    if image.has_transparency_data:
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    return image
+
+
+def decode(files: Sequence[str], preprocessing: Preprocessing) -> tuple[np.ndarray, dict[int, str]]:
+    pixels = np.zeros((len(files), *preprocessing.shape), np.uint8)
+    errors = {}
+    for index, file in enumerate(files):
+        try:
+            pixels[index] = preprocessing(open_image(file))
+        except UnidentifiedImageError:
+            errors[index] = "not an image"
+        except UNREADABLE as error:
+            errors[index] = getattr(error, "strerror", None) or str(error)
+    return pixels, errors
+
+
+def stamp(file: str) -> tuple[int, int, int] | None:
+    """What changes when a file does; None unless it is an ordinary file."""
+    try:
+        status = os.stat(file)
+    except OSError:
+        return None
+    # The change time catches an edit that kept the size and put the old date back.
+    changes = status.st_size, status.st_mtime_ns, status.st_ctime_ns
+    return changes if stat.S_ISREG(status.st_mode) else None
+
+
+def cached_images(files: Sequence[str], preprocessing: Preprocessing, context: Context) -> Images:
+    chunks = [files[at : at + FILES_PER_TASK] for at in range(0, len(files), FILES_PER_TASK)]
+    key = hashlib.sha256(repr((CACHE_VERSION, preprocessing)).encode())
+    for done, chunk in enumerate(chunks):
+        key.update(ascii([(file, stamp(file)) for file in chunk]).encode())
+        context.advance(done, len(chunks))
+
+    def build(folder: Path) -> None:
+        digest = hashlib.sha256()
+        errors: dict[int, str] = {}
+        # Written, not mapped: a full disk is then an error, not a SIGBUS.
+        with open(folder / "pixels", "wb") as out:
+            decoded = context.each(lambda chunk: decode(chunk, preprocessing), chunks)
+            for number, (pixels, failed) in enumerate(decoded):
+                out.write(pixels.data)
+                digest.update(pixels.data)
+                errors |= {number * FILES_PER_TASK + at: why for at, why in failed.items()}
+        index = {"digest": digest.hexdigest(), "errors": errors}
+        (folder / "index.json").write_text(json.dumps(index))
+
+    folder = context.cached(f"images-{key.hexdigest()[:32]}", build)
+    index = json.loads((folder / "index.json").read_text())
+    mapped = np.memmap(folder / "pixels", np.uint8, "r", shape=(len(files), *preprocessing.shape))
+    errors = {int(at): why for at, why in index["errors"].items()}
+    return Images(np.asarray(mapped), errors, index["digest"])

@@ -1,0 +1,94 @@
+"""Optimizers as trainers declare them, and as the engine runs them."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from trainers.config import OptimizerConfig, Timeline, TrainerConfig
+from trainers.engine.schedules import Rate, build_rate
+
+
+@dataclass(frozen=True)
+class Group:
+    """Parameters that learn at a multiple of the optimizer's rate."""
+
+    parameters: Sequence[nn.Parameter]
+    lr_factor: float = 1.0
+
+
+@dataclass(frozen=True)
+class Optim:
+    parameters: Sequence[nn.Parameter | Group]
+    #: In place of config.optimizer.
+    settings: OptimizerConfig | None = None
+    #: In place of config.schedule.
+    schedule: Callable[[Timeline], Rate] | None = None
+
+
+class Optimizer:
+    def __init__(
+        self, declared: Optim, config: TrainerConfig, timeline: Timeline, device: torch.device
+    ) -> None:
+        self.settings = declared.settings or config.optimizer
+        self._rate = (
+            declared.schedule(timeline)
+            if declared.schedule
+            else build_rate(config.schedule, self.settings.lr, timeline)
+        )
+        plain = Group([each for each in declared.parameters if not isinstance(each, Group)])
+        groups = [g for g in (plain, *declared.parameters) if isinstance(g, Group) and g.parameters]
+        self.parameters = [parameter for group in groups for parameter in group.parameters]
+        self.lr = 0.0
+        on_gpu = device.type == "cuda"
+        self.inner = _build(self.settings, [{"params": g.parameters} for g in groups], on_gpu)
+        self._factors = [group.lr_factor for group in groups]
+        if on_gpu:
+            # A CUDA graph would freeze a Python number.
+            for group in self.inner.param_groups:
+                group["lr"] = torch.zeros((), device=device)
+
+    def set_rate(self, steps_done: int) -> None:
+        lr = self.settings.lr * self._rate(steps_done)
+        self.lr = lr
+        for group, factor in zip(self.inner.param_groups, self._factors, strict=True):
+            if isinstance(group["lr"], Tensor):
+                group["lr"].fill_(lr * factor)
+            else:
+                group["lr"] = lr * factor
+
+    def saved_tensors(self) -> dict[str, Tensor]:
+        return {
+            f"{index}/{key}": value
+            for index, parameter in enumerate(self.parameters)
+            for key, value in self.inner.state.get(parameter, {}).items()
+            if value is not None
+        }
+
+    def restore(self, tensors: Mapping[str, Tensor]) -> None:
+        for name, saved in tensors.items():
+            index, key = name.split("/")
+            parameter = self.parameters[int(index)]
+            # Fused kernels need the state laid out in memory as its parameter is.
+            self.inner.state[parameter][key] = (
+                saved.to(parameter.device, copy=True)
+                if key == "step"
+                else torch.empty_like(parameter).copy_(saved)
+            )
+
+
+def _build(
+    settings: OptimizerConfig, groups: list[dict[str, Any]], on_gpu: bool
+) -> torch.optim.Optimizer:
+    common: dict[str, Any] = {"lr": settings.lr, "weight_decay": settings.weight_decay}
+    if settings.name == "sgd":
+        return torch.optim.SGD(
+            groups, momentum=settings.momentum, nesterov=settings.nesterov, fused=True, **common
+        )
+    common |= {"eps": settings.eps, "capturable": on_gpu}
+    if settings.name == "adadelta":
+        return torch.optim.Adadelta(groups, rho=settings.rho, foreach=True, **common)
+    adam = torch.optim.AdamW if settings.name == "adamw" else torch.optim.Adam
+    return adam(groups, betas=settings.betas, fused=True, **common)

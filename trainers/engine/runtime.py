@@ -1,0 +1,109 @@
+"""How a job uses its hardware. No choice is made by timing, so a later attempt can repeat it."""
+
+import ctypes
+import os
+import platform
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+import torch
+
+from trainers.config import Precision, TrainerConfig
+from trainers.errors import JobError
+from trainers.protocol import Task
+
+#: Compiling takes up to a minute and saves some milliseconds a step.
+STEPS_THAT_REPAY_COMPILING = 20_000
+DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
+
+
+@dataclass(frozen=True)
+class Runtime:
+    device: str
+    hardware: str
+    torch_version: str
+    threads: int
+    precision: Precision
+    compile: bool
+
+    def autocast(self) -> torch.autocast:
+        return autocast(self.device, self.precision)
+
+    def __str__(self) -> str:
+        return (
+            f"{self.device} ({self.hardware}), {self.threads} threads, {self.precision}, "
+            f"{'compiled' if self.compile else 'not compiled'}, torch {self.torch_version}"
+        )
+
+
+def autocast(device: str, precision: Precision) -> torch.autocast:
+    return torch.autocast(device, DTYPES[precision], enabled=precision != "fp32")
+
+
+def start_device(task: Task) -> None:
+    torch.set_num_threads(task.threads)
+    _keep_freed_memory()
+    if task.device != "cuda":
+        return
+    if not torch.cuda.is_available():
+        raise JobError(
+            "no_gpu",
+            f"the worker has a GPU, but torch {torch.__version__} cannot use it; install a build "
+            'that fits the driver, or submit with "resources": {"device": "cpu"}',
+        )
+    torch.set_float32_matmul_precision("high")
+    # Graphs cannot be recorded on the default stream.
+    torch.cuda.set_stream(torch.cuda.Stream())
+
+
+def _keep_freed_memory() -> None:
+    """glibc hands large blocks back at once, and each step then pays page faults for them."""
+    if "CS_GNU_LIBC_VERSION" in os.confstr_names:
+        trim_threshold, top_pad, mmap_threshold = -1, -2, -3
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(trim_threshold, 2**30)
+        mallopt(top_pad, 2**26)
+        mallopt(mmap_threshold, 2**25)
+
+
+def choose_runtime(task: Task, config: TrainerConfig, total_steps: int) -> Runtime:
+    on_gpu = task.device == "cuda"
+    cpu = f"{platform.machine()} {torch.backends.cpu.get_cpu_capability()}"
+    worth_compiling = on_gpu and total_steps >= STEPS_THAT_REPAY_COMPILING
+    fastest: Precision = "bf16" if _has_bf16(on_gpu) else "fp32"
+    return Runtime(
+        device=task.device,
+        hardware=torch.cuda.get_device_name() if on_gpu else cpu,
+        torch_version=str(torch.__version__),
+        threads=task.threads,
+        precision=fastest if config.precision == "auto" else config.precision,
+        compile=worth_compiling if config.compile == "auto" else config.compile,
+    )
+
+
+def continue_runtime(
+    fresh: Runtime, recorded: dict[str, Any], notice: Callable[[str], None]
+) -> Runtime:
+    """Repeat an earlier attempt's choices as far as this machine allows, and say what changed."""
+    earlier = Runtime(**recorded)
+    runtime = fresh
+    if (fresh.device, fresh.hardware) == (earlier.device, earlier.hardware):
+        runtime = replace(
+            fresh, threads=min(fresh.threads, earlier.threads), compile=earlier.compile
+        )
+        if earlier.precision == "fp32":
+            runtime = replace(runtime, precision="fp32")
+    changes = [f"{k} {recorded[k]} -> {v}" for k, v in asdict(runtime).items() if v != recorded[k]]
+    if changes:
+        notice(
+            f"resuming with the same state and batches, but other arithmetic: {', '.join(changes)}"
+        )
+    return runtime
+
+
+def _has_bf16(on_gpu: bool) -> bool:
+    """Emulated bf16 is slower than fp32."""
+    if on_gpu:
+        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
+    return bool(torch.backends.mkldnn.is_available() and torch.cpu._is_avx512_bf16_supported())

@@ -1,0 +1,122 @@
+"""One training step: accumulation, mixed precision, clipping and the optimizers' updates."""
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from trainers.config import Timeline
+from trainers.engine.batches import (
+    Batch,
+    Draws,
+    Keys,
+    Plan,
+    Purpose,
+    cut,
+    moved,
+    pinned,
+    prefetch,
+    seed_torch,
+)
+from trainers.engine.context import Context
+from trainers.engine.graphs import Graphed, Parts
+from trainers.engine.optimizers import Optimizer
+from trainers.engine.runtime import Runtime
+from trainers.engine.trainer import Trainer
+from trainers.engine.window import Window
+
+GPU_LOADER_THREADS = 4
+
+
+class Stepper:
+    def __init__(
+        self, trainer: Trainer[Any, Any], runtime: Runtime, timeline: Timeline, context: Context
+    ) -> None:
+        self._trainer, self._runtime, self._device = trainer, runtime, context.device
+        self._config = config = trainer.config
+        self.optimizers = {
+            name: Optimizer(declared, config, timeline, self._device)
+            for name, declared in trainer.optimizers().items()
+        }
+        self.window = Window(self._device)
+        self._scaler = torch.GradScaler(runtime.device, enabled=runtime.precision == "fp16")
+        self._share, self._last_part = 1.0, True
+        self._run: Callable[[Parts], None] = self._run_parts
+        if runtime.device == "cuda" and config.cuda_graphs:
+            self._run = Graphed(self._run_parts, self._device, context.notice)
+
+    def batches(self, plan: Plan, steps: range) -> Iterator[Parts]:
+        threads = self._config.loader_workers
+        if threads is None:
+            threads = GPU_LOADER_THREADS if self._runtime.device == "cuda" else 1
+        return prefetch(self._load, ((step, plan.keys(step)) for step in steps), threads)
+
+    def _load(self, planned: tuple[int, Keys]) -> Parts:
+        step, keys = planned
+        parts = []
+        for part in cut(len(keys), self._config.accumulate):
+            batch = self._trainer.load(keys[part], Draws(self._config.seed, step, part))
+            parts.append((part.stop - part.start, pinned(batch, self._device)))
+        return parts
+
+    def step(self, step: int, parts: Parts) -> None:
+        seed_torch(self._device, self._config.seed, Purpose.STEP, step)
+        for optimizer in self.optimizers.values():
+            optimizer.set_rate(step - 1)
+        self._run(parts)
+        self.window.steps += 1
+
+    def _run_parts(self, parts: Parts) -> None:
+        total = sum(samples for samples, _ in parts)
+        for number, (samples, batch) in enumerate(parts, 1):
+            self._share, self._last_part = samples / total, number == len(parts)
+            self.window.add(self._run_part(batch), self._share)
+        self._scaler.update()
+
+    def _run_part(self, batch: Batch) -> dict[str, Tensor]:
+        with self._runtime.autocast():
+            return self._trainer.step(moved(batch, self._device), self._update)
+
+    def _update(self, name: str, loss: Tensor) -> None:
+        optimizer = self.optimizers[name]
+        with torch.autocast(self._runtime.device, enabled=False):
+            weighted = loss if self._share == 1 else loss * self._share
+            torch.autograd.backward(self._scaler.scale(weighted), inputs=optimizer.parameters)
+            if not self._last_part:
+                return
+            if optimizer.settings.clip:
+                self._scaler.unscale_(optimizer.inner)
+                torch.nn.utils.clip_grad_norm_(
+                    optimizer.parameters, optimizer.settings.clip, foreach=True
+                )
+            self._scaler.step(optimizer.inner)
+            optimizer.inner.zero_grad()
+        # Or a later forward pass in this step would see the weights from before the update.
+        torch.clear_autocast_cache()
+
+    def rates(self) -> dict[str, float]:
+        several = len(self.optimizers) > 1
+        return {
+            f"train/lr_{name}" if several else "train/lr": optimizer.lr
+            for name, optimizer in self.optimizers.items()
+        }
+
+    def saved_tensors(self) -> dict[str, Tensor]:
+        return {
+            f"{name}/{key}": tensor
+            for name, optimizer in self.optimizers.items()
+            for key, tensor in optimizer.saved_tensors().items()
+        }
+
+    def state(self, step: int) -> dict[str, Any]:
+        return {"window": self.window.state(step), "loss_scale": self._scaler.state_dict()}
+
+    def restore(self, state: dict[str, Any], tensors: Mapping[str, Tensor]) -> None:
+        self.window.restore(state["window"])
+        self._scaler.load_state_dict(state["loss_scale"])
+        for name, optimizer in self.optimizers.items():
+            prefix = f"{name}/"
+            optimizer.restore(
+                {k.removeprefix(prefix): v for k, v in tensors.items() if k.startswith(prefix)}
+            )

@@ -1,0 +1,102 @@
+"""What the engine is asked to do, and what it reports back."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from trainers.cache import Cache
+from trainers.config import Kind
+from trainers.descriptor import Descriptor
+
+#: A checkpoint is a folder with these two files: the model, and all else that a resume needs.
+WEIGHTS_FILE = "weights.safetensors"
+STATE_FILE = "state.safetensors"
+#: In the task's folder, the TensorBoard event file. It only ever grows.
+BOARD_FILE = "events.out.tfevents"
+
+
+@dataclass(frozen=True)
+class Task:
+    kind: Kind
+    descriptor: Descriptor
+    config: dict[str, Any]
+    dataset: Path | None
+    #: An empty folder for this attempt alone. Reported files lie in it and belong to the listener.
+    folder: Path
+    cache: Cache
+    device: str = "cpu"
+    threads: int = 1
+    #: The weights file to score or predict with, or to start training from.
+    weights: Path | None = None
+    #: The checkpoint to carry on from, and the weights file of the best one that it names.
+    resume: Path | None = None
+    best: Path | None = None
+
+
+@dataclass(frozen=True)
+class Progress:
+    phase: str
+    step: int = 0
+    total_steps: int | None = None
+    steps_per_epoch: int | None = None
+    epoch: float | None = None
+    #: How much of a phase other than training is done, from 0 to 1.
+    phase_done: float | None = None
+    samples_per_second: float | None = None
+    eta_seconds: float | None = None
+
+
+@dataclass(frozen=True)
+class Metrics:
+    step: int
+    time: float
+    values: dict[str, float]
+
+
+@dataclass(frozen=True)
+class Notice:
+    """Something that a person watching the job should know."""
+
+    message: str
+
+
+@dataclass(frozen=True)
+class Artifact:
+    path: str
+    file: Path
+    #: The step that it shows, if any; going back before that step drops it.
+    step: int | None = None
+
+
+@dataclass(frozen=True)
+class Saved:
+    step: int
+    #: The last step whose reports will not come again: step - 1 if a validation was cut short.
+    settled_step: int
+    folder: Path
+    checksums: dict[str, str]
+    periodic: bool
+    best_step: int | None
+    best_scores: dict[str, float | str]
+
+
+@dataclass(frozen=True)
+class Finished:
+    result: dict[str, float | str]
+    metrics: Metrics | None = None
+    artifacts: list[Artifact] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Stopped:
+    """The engine was asked to stop, and has saved what it can."""
+
+
+@dataclass(frozen=True)
+class Failed:
+    code: str
+    message: str
+
+
+Outcome = Finished | Stopped | Failed
+Report = Progress | Metrics | Notice | Artifact | Saved | Outcome
