@@ -1,0 +1,27 @@
+"""Losses of text recognition."""
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from trainers.engine.compiling import has_triton
+
+
+def ctc_losses(logits: Tensor, targets: Tensor) -> Tensor:
+    """Each sample's negative log likelihood over its label's length (Graves et al. 2006).
+
+    logits: (batch, frames, classes); targets: (batch, longest label), padded with 0.
+    Every label must fit into the frames.
+    """
+    log_probs = logits.float().log_softmax(-1)
+    lengths = (targets != 0).sum(1)
+    if logits.is_cuda and has_triton():
+        from trainers.text_recognition.ctc_kernel import ctc_nll
+
+        nll = ctc_nll(log_probs, targets, lengths)
+    else:
+        frames = torch.full_like(lengths, logits.shape[1])
+        nll = functional.ctc_loss(
+            log_probs.transpose(0, 1), targets.long(), frames, lengths, reduction="none"
+        )
+    return nll / lengths.clamp(min=1)
