@@ -1,0 +1,63 @@
+"""The FastAPI application."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from importlib.metadata import version
+from typing import Any
+
+from fastapi import FastAPI
+from fastapi.middleware.cors import CORSMiddleware
+
+from app.routes import datasets, health, jobs, outputs, trainers
+from app.routes.middleware import JsonBodies, LocalOnly
+from app.routes.openapi import complete_schema
+from app.routes.problems import handle_problems
+from app.routes.state import State
+
+
+class Api(FastAPI):
+    def openapi(self) -> dict[str, Any]:
+        if self.openapi_schema is None:
+            complete_schema(super().openapi())
+        return super().openapi()
+
+
+def create_api(state: State) -> FastAPI:
+    @asynccontextmanager
+    async def lifespan(_api: FastAPI) -> AsyncIterator[None]:
+        poller = asyncio.create_task(state.streams.poll())
+        yield
+        poller.cancel()
+
+    api = Api(
+        title="traindock",
+        summary="POST a training job, stream its metrics, get a model.",
+        version=version("traindock"),
+        lifespan=lifespan,
+        redoc_url=None,
+        generate_unique_id_function=lambda route: route.name,
+    )
+    api.state.traindock = state
+    for router in (
+        jobs.router,
+        outputs.router,
+        outputs.links_router,
+        datasets.router,
+        trainers.router,
+        health.router,
+    ):
+        api.include_router(router)
+    handle_problems(api)
+    origins = state.backend.settings.cors_origins
+    api.add_middleware(JsonBodies)
+    api.add_middleware(
+        CORSMiddleware,
+        allow_origins=origins,
+        allow_methods=["*"],
+        allow_headers=["*"],
+        expose_headers=["Location", "Content-Disposition", "Content-Range"],
+    )
+    if not state.require_token:
+        api.add_middleware(LocalOnly, origins=origins)
+    return api

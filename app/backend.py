@@ -1,0 +1,60 @@
+"""The database and the storage, which servers and workers share."""
+
+import secrets
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+
+from sqlalchemy import exc, select, text
+
+from app.database import Database
+from app.errors import StartupError
+from app.home import make_home
+from app.migrate import migrate
+from app.settings import GB, Settings
+from app.storage import Storage, StorageUnavailable, open_storage
+from app.tables import Installation
+from trainers.cache import Cache
+
+
+@dataclass(frozen=True)
+class Backend:
+    settings: Settings
+    database: Database
+    storage: Storage
+    cache: Cache
+
+
+@contextmanager
+def open_backend(settings: Settings) -> Iterator[Backend]:
+    cache = Cache(make_home(settings) / "cache", int(settings.cache_gb * GB))
+    storage = open_storage(settings, cache)
+    with closing(Database(settings)) as database:
+        try:
+            migrate(database)
+            _pair(database, storage)
+        except (exc.DBAPIError, sqlite3.Error, OSError) as error:
+            cause = str(getattr(error, "orig", error)).splitlines()[0]
+            raise StartupError(f"cannot use the database {database.url!r}: {cause}") from None
+        except StorageUnavailable as error:
+            raise StartupError(str(error)) from None
+        yield Backend(settings, database, storage, cache)
+
+
+def _pair(database: Database, storage: Storage) -> None:
+    """A process with the wrong storage would write checkpoints where no other finds them."""
+    marker = storage.read_marker()
+    with database.write() as session:
+        if not database.file:
+            session.execute(text("LOCK TABLE installation"))
+        installation = session.scalar(select(Installation.id))
+        if installation is None:
+            installation = marker or secrets.token_hex(8)
+            storage.write_marker(installation)
+            session.add(Installation(id=installation))
+    if storage.read_marker() != installation:
+        raise StartupError(
+            "this storage does not hold the database's files; give every server and worker "
+            "the same TRAINDOCK_STORAGE_URL"
+        )

@@ -1,0 +1,104 @@
+"""Connections and transactions that behave alike on SQLite and PostgreSQL."""
+
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy import URL, Connection, Engine, create_engine, event, exc, make_url, text
+from sqlalchemy.orm import Session, sessionmaker
+
+from app.errors import StartupError
+from app.settings import Settings
+
+#: The database is away, busy or full, and the same transaction may work later.
+UNAVAILABLE = (exc.OperationalError, exc.InterfaceError, exc.InternalError, exc.TimeoutError)
+BUSY_SECONDS = 30
+CLOCKS = {
+    "sqlite": text("SELECT (julianday('now') - 2440587.5) * 86400.0"),
+    "postgresql": text("SELECT CAST(EXTRACT(EPOCH FROM clock_timestamp()) AS double precision)"),
+}
+
+
+class Database:
+    def __init__(self, settings: Settings) -> None:
+        self.url = database_url(settings)
+        self.file = Path(str(self.url.database)) if self.url.drivername == "sqlite" else None
+        if self.file:
+            # One writing connection: threads queue for it, rather than sleep and try again.
+            self.writer = sqlite_engine(self.url, "BEGIN IMMEDIATE", pool_size=1, max_overflow=0)
+            self.reader = sqlite_engine(self.url, "BEGIN", pool_size=8, max_overflow=40)
+        else:
+            self.writer = _postgresql_engine(self.url, settings.lease_seconds)
+            self.reader = self.writer.execution_options(isolation_level="REPEATABLE READ")
+        self._reads = sessionmaker(self.reader, expire_on_commit=False)
+        self._writes = sessionmaker(self.writer, expire_on_commit=False)
+
+    def read(self) -> AbstractContextManager[Session]:
+        """A transaction that sees one moment's state."""
+        return self._reads.begin()
+
+    def write(self) -> AbstractContextManager[Session]:
+        return self._writes.begin()
+
+    def close(self) -> None:
+        self.writer.dispose()
+        self.reader.dispose()
+
+
+def now(session: Session) -> float:
+    """The database's clock, so that machines need not agree on the time."""
+    return float(session.execute(CLOCKS[session.get_bind().dialect.name]).scalar_one())
+
+
+def database_url(settings: Settings) -> URL:
+    if not settings.database_url:
+        return URL.create("sqlite", database=str(settings.home / "traindock.db"))
+    try:
+        url = make_url(settings.database_url)
+    except (exc.ArgumentError, ValueError):
+        url = URL.create("unknown")
+    if url.get_backend_name() in ("postgres", "postgresql"):
+        return url.set(drivername="postgresql+psycopg")
+    if url.get_backend_name() == "sqlite" and url.database not in (None, "", ":memory:"):
+        return url.set(drivername="sqlite")
+    raise StartupError("TRAINDOCK_DATABASE_URL: expected postgresql://… or sqlite:///<file>")
+
+
+def sqlite_engine(url: URL, begin: str, *, foreign_keys: bool = True, **pool: Any) -> Engine:
+    # The driver's own transaction handling starts late, and so loses concurrent updates.
+    engine = create_engine(
+        url, connect_args={"timeout": BUSY_SECONDS, "isolation_level": None}, **pool
+    )
+
+    @event.listens_for(engine, "connect")
+    def configure(connection: Any, _record: Any) -> None:
+        connection.execute(f"PRAGMA foreign_keys = {int(foreign_keys)}")
+        connection.execute("PRAGMA synchronous = FULL")
+
+    @event.listens_for(engine, "begin")
+    def start(connection: Connection) -> None:
+        connection.exec_driver_sql(begin)
+
+    return engine
+
+
+def _postgresql_engine(url: URL, lease_seconds: float) -> Engine:
+    network = {
+        "connect_timeout": 5,
+        "keepalives_idle": 10,
+        "keepalives_interval": 5,
+        "keepalives_count": 3,
+        "tcp_user_timeout": 30_000,
+    }
+    engine = create_engine(
+        url, connect_args=network, pool_size=5, max_overflow=15, pool_pre_ping=True
+    )
+
+    @event.listens_for(engine, "connect")
+    def configure(connection: Any, _record: Any) -> None:
+        # A process frozen inside a transaction would hold its job's row for ever.
+        connection.execute(f"SET idle_in_transaction_session_timeout = {int(lease_seconds * 1000)}")
+        connection.execute(f"SET lock_timeout = '{BUSY_SECONDS}s'")
+        connection.commit()
+
+    return engine

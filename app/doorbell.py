@@ -1,0 +1,58 @@
+"""The one Celery task. It says "look for work", and may arrive twice or never."""
+
+import logging
+import threading
+
+from celery import Celery
+
+log = logging.getLogger(__name__)
+
+TASK = "traindock.look_for_work"
+
+
+def celery_app(broker_url: str, socket_seconds: float) -> Celery:
+    app = Celery("traindock", set_as_current=False)
+    app.conf.update(
+        # Not broker_url, which another project's CELERY_BROKER_URL would override.
+        broker_read_url=broker_url,
+        broker_write_url=broker_url,
+        task_default_queue="traindock",
+        task_ignore_result=True,
+        task_publish_retry=False,
+        worker_prefetch_multiplier=0,
+        worker_enable_remote_control=False,
+        broker_connection_max_retries=None,
+        broker_connection_retry_on_startup=True,
+        broker_transport_options={
+            "polling_interval": 0.02 if broker_url.startswith("memory:") else 1,
+            "socket_timeout": socket_seconds,
+            "socket_connect_timeout": socket_seconds,
+        },
+    )
+    return app
+
+
+class Doorbell:
+    """Rings from a thread of its own, so that no request waits for a broker that is down."""
+
+    def __init__(self, broker_url: str) -> None:
+        self._app = celery_app(broker_url, socket_seconds=1)
+        self._app.conf.broker_transport_options["max_retries"] = 0
+        self._rings = threading.Semaphore(0)
+        self._working = True
+        threading.Thread(target=self._send, name="doorbell", daemon=True).start()
+
+    def ring(self) -> None:
+        self._rings.release()
+
+    def _send(self) -> None:
+        while self._rings.acquire():
+            try:
+                self._app.send_task(TASK)
+                self._working = True
+            except Exception as error:
+                if self._working:
+                    log.warning("the broker is away (%s); workers find jobs by polling", error)
+                self._working = False
+                while self._rings.acquire(blocking=False):
+                    pass

@@ -1,0 +1,1 @@
+"""A route parses a request, calls a service and returns a schema."""

@@ -1,0 +1,114 @@
+"""Submitting and steering jobs."""
+
+from contextlib import suppress
+from typing import Annotated
+
+from anyio import to_thread
+from fastapi import APIRouter, Depends, Header, Query, Response
+
+from app.routes.state import FoundJob, JobId, Owner, Server, State, authenticate
+from app.schemas.common import Page
+from app.schemas.jobs import JobChanges, JobRequest, JobView, Label, ResolvedJob, ResumeRequest
+from app.services import control, jobs, submission
+from app.services.status import get_job
+from app.services.tidying import do_chores, job_folder
+from app.storage import StorageUnavailable
+from app.tables import StopRequest
+
+router = APIRouter(prefix="/jobs", tags=["jobs"], dependencies=[Depends(authenticate)])
+
+
+def _view(server: State, job_id: str) -> JobView:
+    with server.database.read() as session:
+        return jobs.view_job(session, get_job(session, job_id))
+
+
+@router.post(
+    "",
+    status_code=201,
+    response_model=None,
+    responses={201: {"model": JobView}, 200: {"model": ResolvedJob, "description": "A dry run"}},
+)
+def submit_job(
+    server: Server,
+    owner: Owner,
+    request: JobRequest,
+    response: Response,
+    dry_run: Annotated[bool, Query(description="Only check the job and fill it in.")] = False,
+    idempotency_key: Annotated[
+        Label | None, Header(description="A repeat with the same key gets the same job.")
+    ] = None,
+) -> JobView | ResolvedJob:
+    """Queue a training, evaluation or prediction job."""
+    if dry_run:
+        response.status_code = 200
+        return ResolvedJob.model_validate(submission.resolve(server.backend, request))
+    job = submission.submit(server.backend, request, owner, idempotency_key)
+    server.ring()
+    response.headers["Location"] = f"/jobs/{job.id}"
+    return job
+
+
+@router.get("")
+def list_jobs(server: Server, wanted: Annotated[jobs.JobFilter, Query()]) -> Page[JobView]:
+    """Newest first."""
+    with server.database.read() as session:
+        return jobs.list_jobs(session, wanted)
+
+
+@router.get("/{job_id}")
+async def read_job(
+    server: Server,
+    job: FoundJob,
+    wait: Annotated[
+        float, Query(ge=0, le=3600, description="Seconds to wait while it is queued or running.")
+    ] = 0,
+) -> JobView:
+    """The job's settings, state and result."""
+    if wait:
+        await server.streams.wait_until_idle(job, wait)
+    return await to_thread.run_sync(_view, server, job.id)
+
+
+@router.patch("/{job_id}")
+def change_job(server: Server, job_id: JobId, changes: JobChanges) -> JobView:
+    """Change the name, tags or priority. What is left out stays."""
+    with server.database.write() as session:
+        return jobs.view_job(session, jobs.change_job(session, job_id, changes))
+
+
+@router.delete("/{job_id}", status_code=204)
+def delete_job(server: Server, job_id: JobId) -> None:
+    """Remove the job and its files. Refused while it runs, or while another needs its weights."""
+    with server.database.write() as session:
+        control.delete_job(session, job_id)
+    with suppress(StorageUnavailable):  # A worker then removes the files later.
+        do_chores(server.backend, job_folder(job_id))
+
+
+def _stop(server: State, job_id: str, request: StopRequest) -> JobView:
+    with server.database.write() as session:
+        view = jobs.view_job(session, control.stop(session, job_id, request))
+    server.ring()
+    return view
+
+
+@router.post("/{job_id}/pause")
+def pause_job(server: Server, job_id: JobId) -> JobView:
+    """A running job saves a checkpoint first; until then it shows `stopping`."""
+    return _stop(server, job_id, "pause")
+
+
+@router.post("/{job_id}/cancel")
+def cancel_job(server: Server, job_id: JobId) -> JobView:
+    """A running job saves a checkpoint first; until then it shows `stopping`."""
+    return _stop(server, job_id, "cancel")
+
+
+@router.post("/{job_id}/resume")
+def resume_job(server: Server, job_id: JobId, request: ResumeRequest | None = None) -> JobView:
+    """Carry on a paused, failed or cancelled job, or a finished one with a greater length."""
+    with server.database.write() as session:
+        view = jobs.view_job(session, control.resume(session, job_id, request or ResumeRequest()))
+    server.ring()
+    return view

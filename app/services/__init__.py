@@ -1,0 +1,1 @@
+"""What the server and the workers do to the database and the storage."""

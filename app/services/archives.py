@@ -1,0 +1,140 @@
+"""Unpacking an uploaded zip or tar, which is trusted in nothing."""
+
+import errno
+import lzma
+import shutil
+import stat
+import tarfile
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import IO, BinaryIO, Self
+
+from app.errors import Problem, TooLarge
+from app.settings import GB, Settings
+from trainers.files import inside
+
+#: What the readers raise for a damaged, encrypted or exotic archive.
+DAMAGED = (
+    zipfile.BadZipFile,
+    tarfile.TarError,
+    zlib.error,
+    lzma.LZMAError,
+    EOFError,
+    RuntimeError,
+    ValueError,
+)
+#: What the file system says to entries that collide or cannot be named; None is gzip's and bz2's.
+BAD_ENTRY = (
+    None,
+    errno.EEXIST,
+    errno.ENOTDIR,
+    errno.EISDIR,
+    errno.ENAMETOOLONG,
+    errno.EILSEQ,
+    errno.EINVAL,
+)
+MAX_DEPTH = 64
+
+
+class BadArchive(Problem):
+    def __init__(self, detail: str) -> None:
+        super().__init__(422, "bad_archive", detail)
+
+
+@dataclass(frozen=True)
+class Entry:
+    name: str
+    #: Neither reader yields more than this, whatever the data holds.
+    size: int
+    is_link: bool
+    #: None for a folder.
+    open: Callable[[], IO[bytes] | None] | None
+
+
+def unpack(archive: BinaryIO, folder: Path, settings: Settings) -> None:
+    size, files, name = 0, 0, ""
+    try:
+        for count, entry in enumerate(_entries(archive), 1):
+            size, name = size + entry.size, entry.name
+            if size > settings.max_unpacked_gb * GB:
+                raise TooLarge(
+                    f"the archive unpacks to over {settings.max_unpacked_gb:g} GB "
+                    "(TRAINDOCK_MAX_UNPACKED_GB)"
+                )
+            if count > settings.max_archive_files:
+                raise TooLarge(
+                    f"the archive has over {settings.max_archive_files:,} entries "
+                    "(TRAINDOCK_MAX_ARCHIVE_FILES)"
+                )
+            files += _extract(entry, folder)
+    except UnicodeDecodeError:
+        raise BadArchive("the archive's file names are not UTF-8; pack it again with tar") from None
+    except (*DAMAGED, OSError) as error:
+        if isinstance(error, OSError) and error.errno not in BAD_ENTRY:
+            raise
+        cause = getattr(error, "strerror", None) or error
+        raise BadArchive(
+            f"cannot unpack the archive{f' at {name!r}' if name else ''}: {cause}"
+        ) from None
+    if not files:
+        raise BadArchive("the archive holds no files")
+
+
+def _extract(entry: Entry, folder: Path) -> bool:
+    path = inside(entry.name)
+    if path is None:
+        raise BadArchive(
+            f"the entry {entry.name!r} leaves the archive's folder; use relative paths"
+        )
+    if path.count("/") >= MAX_DEPTH:
+        raise BadArchive(f"the entry {entry.name[:200]!r} lies over {MAX_DEPTH} folders deep")
+    if entry.is_link:
+        raise BadArchive(
+            f"the entry {entry.name!r} is a link or a device; pack the file itself (tar -h)"
+        )
+    source = entry.open() if entry.open else None
+    if source is None:
+        return False
+    (folder / path).parent.mkdir(parents=True, exist_ok=True)
+    with source, open(folder / path, "xb") as out:
+        shutil.copyfileobj(source, out)
+    return True
+
+
+def _entries(archive: BinaryIO) -> Iterator[Entry]:
+    archive.seek(0)
+    # Not is_zipfile: it looks at the end, where a tar may hold a zip.
+    is_zip = archive.read(4) in (b"PK\x03\x04", b"PK\x05\x06")
+    archive.seek(0)
+    if is_zip:
+        with zipfile.ZipFile(archive, metadata_encoding="utf-8") as zipped:
+            for info in zipped.infolist():
+                is_folder = info.filename.endswith(("/", "\\"))
+                opener = None if is_folder else partial(zipped.open, info)
+                yield Entry(
+                    info.filename, info.file_size, stat.S_ISLNK(info.external_attr >> 16), opener
+                )
+    elif tarfile.is_tarfile(archive):
+        with tarfile.open(fileobj=archive, tarinfo=_WholeTarInfo) as tar:
+            while member := tar.next():
+                special = not (member.isfile() or member.isdir())
+                yield Entry(member.name, member.size, special, partial(tar.extractfile, member))
+    else:
+        raise BadArchive("the body is not a zip or tar file; send one raw: curl -T data.zip URL")
+
+
+class _WholeTarInfo(tarfile.TarInfo):
+    """tarfile takes a cut or damaged header for the archive's end, and would drop the rest."""
+
+    @classmethod
+    def fromtarfile(cls, tar: tarfile.TarFile) -> Self:
+        try:
+            return super().fromtarfile(tar)
+        except tarfile.HeaderError as error:
+            if tar.offset and str(error) != "end of file header":
+                raise tarfile.ReadError("it is cut short or damaged") from None
+            raise

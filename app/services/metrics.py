@@ -1,0 +1,163 @@
+"""Series of points: appended in step order, read at any resolution with their spikes kept."""
+
+import csv
+import io
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+from operator import itemgetter
+
+from sqlalchemy import Select, delete, func, insert, select
+from sqlalchemy.orm import Session
+
+from app.schemas.common import finite
+from app.schemas.events import MetricsEvent
+from app.schemas.outputs import MetricsView, SeriesView
+from app.services.events import add_event
+from app.tables import Extreme, Job, Point, Reading, Series
+from trainers.protocol import Metrics
+
+BLOCK = 256
+
+#: step, value, time
+Row = tuple[int, float | None, float]
+
+
+def add_metrics(session: Session, job: Job, reports: Sequence[Metrics]) -> None:
+    by_name: dict[str, list[Row]] = defaultdict(list)
+    for report in reports:
+        values = finite(report.values)
+        add_event(
+            session,
+            job,
+            MetricsEvent(step=report.step, time=report.time, values=values),
+            report.step,
+        )
+        for name, value in values.items():
+            by_name[name].append((report.step, value, report.time))
+    if not by_name:
+        return
+    job.latest = job.latest | {name: rows[-1][1] for name, rows in by_name.items()}
+    known = {series.name: series for series in _series_of(session, job.id)}
+    if new := {name: Series(job_id=job.id, name=name) for name in by_name if name not in known}:
+        session.add_all(new.values())
+        session.flush()
+        known |= new
+    points = [_fields(known[name], row) for name, rows in by_name.items() for row in rows]
+    session.connection().execute(insert(Point), points)
+    for name, rows in by_name.items():
+        _summarise(session, known[name], len(rows))
+
+
+def _fields(series: Series, row: Row) -> dict[str, float | None]:
+    return {"series_id": series.id, "step": row[0], "value": row[1], "time": row[2]}
+
+
+def _series_of(session: Session, job_id: str) -> Sequence[Series]:
+    return session.scalars(
+        select(Series).where(Series.job_id == job_id).order_by(Series.name)
+    ).all()
+
+
+def _rows(
+    table: type[Reading], series: Series, after_step: int = -1
+) -> Select[int, float | None, float]:
+    columns = select(table.step, table.value, table.time)
+    return columns.where(table.series_id == series.id, table.step > after_step)
+
+
+def _fetch(session: Session, query: Select[int, float | None, float]) -> list[Row]:
+    return list(map(tuple, session.connection().execute(query)))  # type: ignore[arg-type]
+
+
+def _newest(session: Session, series: Series, count: int, after_step: int = -1) -> list[Row]:
+    query = _rows(Point, series, after_step).order_by(Point.step.desc()).limit(count)
+    return _fetch(session, query)[::-1]
+
+
+def _summarise(session: Session, series: Series, added: int) -> None:
+    """Count new points, and record the extremes of each block that they fill."""
+    first = series.count // BLOCK
+    series.count += added
+    if blocks := range(first, series.count // BLOCK):
+        rows = _newest(session, series, series.count - first * BLOCK)
+        extremes = [
+            _fields(series, row) | {"block": block}
+            for at, block in enumerate(blocks)
+            for row in _extremes(rows[at * BLOCK : (at + 1) * BLOCK])
+        ]
+        session.connection().execute(insert(Extreme), extremes)
+
+
+def _extremes(rows: Sequence[Row]) -> list[Row]:
+    """The lowest and the highest. A value that is not finite outdoes the lowest."""
+    numbers = [row for row in rows if row[1] is not None]
+    if not numbers:
+        return list(rows[:1])
+    broken = (
+        next((row for row in rows if row[1] is None), None) if len(numbers) < len(rows) else None
+    )
+    chosen = {broken or min(numbers, key=itemgetter(1)), max(numbers, key=itemgetter(1))}
+    return sorted(chosen, key=itemgetter(0))
+
+
+def downsample(rows: list[Row], limit: int) -> list[Row]:
+    """At most `limit` rows: the first, the last, and the extremes of equal runs between them."""
+    if not limit or len(rows) <= limit:
+        return rows
+    runs, inner = (limit - 2) // 2, len(rows) - 2
+    if runs < 1:
+        return [rows[0], rows[-1]][-limit:]
+    edges = pairwise(1 + inner * run // runs for run in range(runs + 1))
+    return [rows[0], *(row for a, b in edges for row in _extremes(rows[a:b])), rows[-1]]
+
+
+def drop_metrics_after(session: Session, job: Job, step: int) -> None:
+    latest = {}
+    for series in _series_of(session, job.id):
+        later = Point.series_id == series.id, Point.step > step
+        series.count -= session.scalar(select(func.count()).where(*later)) or 0
+        session.execute(delete(Point).where(*later))
+        broken_up = Extreme.block >= series.count // BLOCK
+        session.execute(delete(Extreme).where(Extreme.series_id == series.id, broken_up))
+        if series.count:
+            latest[series.name] = _newest(session, series, 1)[0][1]
+        else:
+            session.delete(series)
+    job.latest = latest
+
+
+def read_metrics(
+    session: Session, job: Job, names: Sequence[str], after_step: int, max_points: int
+) -> MetricsView:
+    found = {}
+    for series in _series_of(session, job.id):
+        if not names or series.name in names:
+            rows = downsample(_candidates(session, series, after_step, max_points), max_points)
+            steps, values, times = zip(*rows, strict=True) if rows else ((), (), ())
+            found[series.name] = SeriesView(
+                steps=list(steps), values=list(values), times=list(times)
+            )
+    return MetricsView(status=job.status, series=found, result=job.result)
+
+
+def _candidates(session: Session, series: Series, after_step: int, max_points: int) -> list[Row]:
+    """Every point, or where the blocks' extremes fill a chart, those and the partial blocks."""
+    points = _rows(Point, series, after_step).order_by(Point.step)
+    if max_points and series.count > max_points * BLOCK // 4:
+        extremes = _fetch(session, _rows(Extreme, series, after_step))
+        if len(extremes) >= max_points // 2:
+            ends = _fetch(session, points.limit(BLOCK)) + _newest(
+                session, series, BLOCK, after_step
+            )
+            return sorted({*extremes, *ends}, key=itemgetter(0))
+    return _fetch(session, points)
+
+
+def as_csv(metrics: MetricsView) -> Iterator[str]:
+    yield "name,step,value,time\r\n"
+    for name, series in metrics.series.items():
+        out = io.StringIO()
+        rows = zip(series.steps, series.values, series.times, strict=True)
+        csv.writer(out).writerows((name, *row) for row in rows)
+        yield out.getvalue()

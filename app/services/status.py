@@ -1,0 +1,65 @@
+"""The one place where a job's status changes."""
+
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from app.database import now
+from app.errors import NotFound
+from app.schemas.events import StatusEvent
+from app.schemas.jobs import Failure
+from app.services.checkpoints import find_checkpoint
+from app.services.events import add_event
+from app.tables import FINAL, Job, Status
+
+
+def find_job(session: Session, job_id: str, *, lock: bool = False) -> Job | None:
+    query = select(Job).where(Job.id == job_id)
+    if lock:
+        query = query.with_for_update(key_share=True).execution_options(populate_existing=True)
+    return session.scalar(query)
+
+
+def get_job(session: Session, job_id: str, *, lock: bool = False) -> Job:
+    job = find_job(session, job_id, lock=lock)
+    if job is None:
+        raise NotFound(f"there is no job {job_id!r}; GET /jobs lists them")
+    return job
+
+
+def set_status(
+    session: Session,
+    job: Job,
+    status: Status,
+    reason: str | None = None,
+    error: Failure | None = None,
+) -> None:
+    """The caller holds the job's lock."""
+    job.status, job.stopping = status, None
+    job.error = error.model_dump() if error else None
+    job.finished_at = now(session) if status in FINAL else None
+    if job.progress:
+        job.progress = job.progress | {"phase": None, "phase_done": None, "eta_seconds": None}
+    add_event(session, job, StatusEvent(status=status, reason=error.message if error else reason))
+    if status in FINAL:
+        _release_waiting_jobs(session, job)
+
+
+def wanted_checkpoint(weights: str) -> str:
+    return weights.partition("@")[2] or "best"
+
+
+def _release_waiting_jobs(session: Session, source: Job) -> None:
+    waiting = select(Job).where(
+        Job.source_id == source.id, Job.source_step.is_(None), Job.status.not_in(FINAL)
+    )
+    for job in session.scalars(waiting.order_by(Job.number).with_for_update(key_share=True)).all():
+        checkpoint = find_checkpoint(session, source.id, wanted_checkpoint(job.weights or ""))
+        if source.status == "succeeded" and checkpoint:
+            job.source_step = checkpoint.step
+        else:
+            message = (
+                f"job {source.id}, whose weights this job waited for, ended as {source.status}"
+            )
+            set_status(
+                session, job, "failed", error=Failure(code="weights_failed", message=message)
+            )

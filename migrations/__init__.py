@@ -1,0 +1,1 @@
+"""Alembic migrations. Servers and workers run them at start."""
