@@ -1,0 +1,90 @@
+"""The command line. Each command imports what it needs, so that the others start quickly."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+cli = typer.Typer(
+    help="POST a training job, stream its metrics, get a model.",
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+)
+
+Home = Annotated[Path | None, typer.Option(help="The folder for the database, files and token.")]
+CpuSlots = Annotated[int | None, typer.Option(min=0, help="CPU jobs to run at once.")]
+
+
+@contextmanager
+def one_line_errors() -> Iterator[None]:
+    from app.errors import StartupError
+
+    try:
+        yield
+    except StartupError as error:
+        typer.echo(f"traindock: {error}", err=True)
+        raise typer.Exit(1) from None
+
+
+@cli.command()
+def serve(
+    host: Annotated[
+        str, typer.Option(envvar="TRAINDOCK_HOST", help="The address to listen on.")
+    ] = "127.0.0.1",
+    port: Annotated[
+        int, typer.Option(envvar="TRAINDOCK_PORT", min=0, max=65535, help="0 takes a free one.")
+    ] = 8000,
+    home: Home = None,
+    worker: Annotated[bool, typer.Option(help="Run jobs in this process too.")] = True,
+    cpu_slots: CpuSlots = None,
+    auth: Annotated[
+        bool, typer.Option(help="Ask for a token; only on loopback can it be off.")
+    ] = True,
+) -> None:
+    """Start the server, with a worker in it."""
+    from app.settings import load_settings
+    from traindock.daemons import run_server
+
+    with one_line_errors():
+        run_server(
+            load_settings(home=home, cpu_slots=cpu_slots), host, port, worker=worker, auth=auth
+        )
+
+
+@cli.command("worker")
+def work(
+    name: Annotated[
+        str | None, typer.Option(help="What jobs know it by; default the host's name.")
+    ] = None,
+    gpus: Annotated[
+        str | None, typer.Option(help='The GPUs to use, such as "0,1"; default all.')
+    ] = None,
+    cpu_slots: CpuSlots = None,
+    home: Home = None,
+) -> None:
+    """Run jobs for a team's server."""
+    from app.settings import load_settings
+    from traindock.daemons import run_worker
+
+    with one_line_errors():
+        run_worker(load_settings(home=home, cpu_slots=cpu_slots), name, gpus)
+
+
+@cli.command()
+def token(home: Home = None) -> None:
+    """Print the admin token."""
+    from app.home import admin_token
+    from app.settings import load_settings
+
+    with one_line_errors():
+        typer.echo(admin_token(load_settings(home=home)))
+
+
+@cli.command()
+def demo() -> None:
+    """Train a small text recogniser on generated words, in a server of its own."""
+    from traindock.demo import run_demo
+
+    raise typer.Exit(run_demo())

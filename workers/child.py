@@ -1,0 +1,54 @@
+"""The inside of a job process."""
+
+import faulthandler
+import logging
+import os
+import signal
+import sys
+import threading
+import time
+from contextlib import suppress
+from multiprocessing.connection import Connection
+from pathlib import Path
+
+from trainers.protocol import Report, Task
+
+#: Makes the process print the Python stack of each of its threads.
+DUMP_SIGNAL = signal.SIGUSR1
+
+
+def main(pipe: Connection, output: Connection) -> None:
+    os.setsid()
+    for descriptor in 1, 2:
+        os.dup2(output.fileno(), descriptor)
+    sys.stdout = sys.stderr = os.fdopen(2, "w", 1, "utf-8", "backslashreplace", closefd=False)
+    faulthandler.enable()
+    faulthandler.register(DUMP_SIGNAL)
+    logging.Formatter.converter = time.gmtime
+    logging.basicConfig(format="%(asctime)s  %(message)s", datefmt="%Y-%m-%dT%H:%M:%SZ")
+    logging.getLogger("trainers").setLevel(logging.INFO)
+    with suppress(OSError):
+        # When memory runs out, Linux should kill this process and not the server.
+        Path("/proc/self/oom_score_adj").write_text("1000")
+
+    stop = threading.Event()
+    signal.signal(signal.SIGTERM, lambda *_: stop.set())
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGTERM})
+
+    task: Task
+    task, os.environ["CUDA_VISIBLE_DEVICES"] = pipe.recv()
+    sending = threading.Lock()
+
+    def send(report: Report) -> None:
+        with sending:
+            pipe.send(report)
+
+    def listen() -> None:
+        pipe.poll(None)  # The only message after the task says stop.
+        stop.set()
+
+    threading.Thread(target=listen, name="listener", daemon=True).start()
+    # Imported here so that the worker can name this function without loading torch.
+    from trainers.engine.run import run
+
+    run(task, send, lambda _phase, _step: stop.is_set())

@@ -1,0 +1,98 @@
+"""Job processes: forked from a warm server, and killed with their worker."""
+
+import multiprocessing
+import os
+import shutil
+import signal
+import subprocess
+from contextlib import suppress
+from multiprocessing import forkserver, resource_tracker, util
+from pathlib import Path
+
+from trainers.protocol import Task
+from trainers.registry import TRAINERS
+from workers import child
+
+FORKS = multiprocessing.get_context("forkserver")
+#: Waits for the worker's end of its input to close, then kills the job's process group. It is a
+#: process of its own because no thread runs while C code holds the GIL.
+WATCHER = """trap '' INT TERM; read _; kill -s KILL -- "-$1" "$1" 2>/dev/null"""
+
+
+def warm_up(folder: Path) -> None:
+    """Start the forkserver importing torch, which takes seconds that no job should wait."""
+    # Its socket's folder outlives a killed worker, so the next start removes it.
+    note = folder / "socket-folder"
+    if note.exists() and Path(left := note.read_text()).name.startswith("pymp-"):
+        shutil.rmtree(left, ignore_errors=True)
+    note.write_text(util.get_temp_dir())
+
+    families = [descriptor.trainer.partition(":")[0] for descriptor in TRAINERS.values()]
+    FORKS.set_forkserver_preload(
+        [child.__name__, "trainers.engine.run", "torch._dynamo", *families]
+    )
+    # Or a user's own `trainers` or `workers` in the current folder would be imported.
+    os.environ["PYTHONSAFEPATH"] = "1"
+    os.environ["OBJC_DISABLE_INITIALIZE_FORK_SAFETY"] = "YES"
+    resource_tracker.ensure_running()
+    # The forkserver inherits the mask, so a signal to the whole group cannot cut a save short.
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT, signal.SIGTERM})
+    try:
+        forkserver.ensure_running()
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
+class JobProcess:
+    def __init__(self, task: Task, visible_gpus: str) -> None:
+        self.reports, theirs = FORKS.Pipe()
+        self.output, their_output = FORKS.Pipe(duplex=False)
+        self._process = FORKS.Process(target=child.main, args=(theirs, their_output))
+        with theirs, their_output:
+            self._process.start()
+        self.sentinel = self._process.sentinel
+        self._watcher = subprocess.Popen(
+            ["/bin/sh", "-c", WATCHER, "traindock-watcher", str(self._process.pid)],
+            stdin=subprocess.PIPE,
+            start_new_session=True,
+        )
+        # Only now, so that no work runs unwatched.
+        self._send((task, visible_gpus))
+
+    def _send(self, message: object) -> None:
+        with suppress(OSError):
+            self.reports.send(message)
+
+    def ask_to_stop(self) -> None:
+        self._send(None)
+
+    def dump_stacks(self) -> None:
+        assert self._process.pid
+        with suppress(ProcessLookupError):
+            os.kill(self._process.pid, child.DUMP_SIGNAL)
+            os.kill(self._process.pid, signal.SIGCONT)
+
+    def kill(self) -> None:
+        """With all that it started."""
+        assert self._watcher.stdin and self._process.pid
+        self._watcher.stdin.close()
+        if self._watcher.wait() < 0:  # Someone killed the watcher.
+            with suppress(OSError):
+                os.killpg(self._process.pid, signal.SIGKILL)
+
+    def describe_end(self) -> str:
+        """Waits for it."""
+        self._process.join()
+        code = self._process.exitcode or 0
+        if code == -signal.SIGKILL:
+            return "the job's process was killed, perhaps for lack of memory"
+        if code < 0:
+            return f"the job's process died: {signal.strsignal(-code)}"
+        return f"the job's process exited with status {code} before it had finished"
+
+    def close(self) -> None:
+        self.kill()
+        self._process.join()
+        self._process.close()
+        self.reports.close()
+        self.output.close()

@@ -1,0 +1,188 @@
+"""Writing an attempt's reports: files to the storage first, then rows in one fenced transaction."""
+
+import shutil
+import threading
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import asdict
+from functools import partial
+from itertools import groupby
+from pathlib import Path
+
+from sqlalchemy.orm import Session
+
+from app import tables
+from app.backend import Backend
+from app.database import now
+from app.schemas.common import finite
+from app.schemas.events import NoticeEvent, ProgressEvent
+from app.schemas.jobs import Failure
+from app.services.artifacts import add_artifact
+from app.services.attempts import Lease, end_attempt, hold
+from app.services.checkpoints import add_checkpoint
+from app.services.events import add_event, set_progress
+from app.services.logs import add_log
+from app.services.metrics import add_metrics
+from app.services.tidying import job_folder
+from app.storage import StorageUnavailable
+from trainers.protocol import (
+    BOARD_FILE,
+    Artifact,
+    Failed,
+    Finished,
+    Metrics,
+    Notice,
+    Outcome,
+    Progress,
+    Saved,
+    Stopped,
+)
+from workers.listener import Died, Item
+from workers.patience import persist
+
+BOARD_SECONDS = 5
+
+#: An item whose files are in the storage.
+Stored = Item | tables.Artifact | tables.Checkpoint
+
+
+class Recorder:
+    def __init__(
+        self, backend: Backend, lease: Lease, folder: Path, abandoned: threading.Event
+    ) -> None:
+        self._backend, self._lease, self._folder, self._abandoned = (
+            backend,
+            lease,
+            folder,
+            abandoned,
+        )
+        self._prefix = f"{job_folder(lease.job_id)}/attempt-{lease.attempt}"
+        self._batches = 0
+        self._board_size, self._board_stored_at = 0, 0.0
+
+    def record(self, items: Sequence[Item]) -> bool:
+        """Returns whether the job has been asked to stop."""
+        stored = self._store_board(urgent=any(isinstance(i, Saved | Outcome | Died) for i in items))
+        stored += [each for item in items for each in self._store(item)]
+        if not stored:
+            return False
+        stopping = self._commit(stored)
+        for item in items:
+            if isinstance(item, Saved):
+                shutil.rmtree(item.folder)
+            elif isinstance(item, Artifact):
+                item.file.unlink()
+        return stopping
+
+    def record_failure(self, log: str, failure: Failed) -> None:
+        """For when the worker's own part failed. Needs no storage."""
+        self._commit([log, failure], on_full_disk=True)
+
+    def _put(self, file: Path, key: str) -> int:
+        persist(partial(self._backend.storage.put, file, key), self._abandoned)
+        return file.stat().st_size
+
+    def _store(self, item: Item) -> list[Stored]:
+        job_id = self._lease.job_id
+        if isinstance(item, Artifact):
+            key = f"{self._prefix}/artifacts/{item.path}"
+            size = self._put(item.file, key)
+            return [
+                tables.Artifact(job_id=job_id, path=item.path, key=key, size=size, step=item.step)
+            ]
+        if isinstance(item, Saved):
+            key = f"{self._prefix}/checkpoints/{item.step}"
+            size = sum(self._put(item.folder / name, f"{key}/{name}") for name in item.checksums)
+            fields = asdict(item) | {"best_scores": finite(item.best_scores)}
+            del fields["folder"]
+            return [tables.Checkpoint(job_id=job_id, key=key, size=size, **fields)]
+        if isinstance(item, Finished):
+            outputs = [each for artifact in item.artifacts for each in self._store(artifact)]
+            return [*outputs, *([item.metrics] if item.metrics else []), item]
+        return [item]
+
+    def _store_board(self, *, urgent: bool) -> list[Stored]:
+        """Before any checkpoint, so that a resume never leaves a gap in the curves."""
+        file = self._folder / BOARD_FILE
+        due = urgent or time.monotonic() - self._board_stored_at > BOARD_SECONDS
+        if not (due and file.exists() and file.stat().st_size > self._board_size):
+            return []
+        # All attempts share the folder; TensorBoard reads their files in the order of the names.
+        path = f"tensorboard/{BOARD_FILE}.{self._lease.attempt:06d}"
+        key = f"{job_folder(self._lease.job_id)}/{path}"
+        self._board_size = persist(
+            partial(self._backend.storage.extend, file, key), self._abandoned
+        )
+        self._board_stored_at = time.monotonic()
+        return [
+            tables.Artifact(job_id=self._lease.job_id, path=path, key=key, size=self._board_size)
+        ]
+
+    def _commit(self, stored: list[Stored], *, on_full_disk: bool = False) -> bool:
+        def commit() -> tuple[bool, list[str]]:
+            with self._backend.database.write() as session:
+                job, attempt = hold(session, self._lease)
+                if attempt.batches > self._batches:
+                    return bool(job.stopping), []
+                attempt.batches += 1
+                needless = _apply(session, job, attempt, stored)
+                return bool(job.stopping), needless
+
+        stopping, needless = persist(commit, self._abandoned, on_full_disk=on_full_disk)
+        self._batches += 1
+        with suppress(StorageUnavailable):  # The attempt's end brings a chore for what is left.
+            for key in needless:
+                self._backend.storage.delete(key)
+        return stopping
+
+
+def _apply(
+    session: Session, job: tables.Job, attempt: tables.Attempt, stored: list[Stored]
+) -> list[str]:
+    add_log(session, job, "".join(item for item in stored if isinstance(item, str)))
+    progress = next((item for item in reversed(stored) if isinstance(item, Progress)), None)
+    if progress:
+        # Until it has loaded its checkpoint, a new attempt does not know where the job stands.
+        known = (
+            asdict(progress)
+            if progress.total_steps
+            else job.progress | {"phase": progress.phase, "phase_done": progress.phase_done}
+        )
+        set_progress(session, job, ProgressEvent(**known))
+    needless = []
+    reports = (item for item in stored if not isinstance(item, str | Progress))
+    for are_metrics, group in groupby(reports, lambda item: isinstance(item, Metrics)):
+        if are_metrics:
+            add_metrics(session, job, [item for item in group if isinstance(item, Metrics)])
+            continue
+        for item in group:
+            match item:
+                case tables.Artifact():
+                    add_artifact(session, job, item)
+                case tables.Checkpoint():
+                    item.created_at = now(session)
+                    needless += add_checkpoint(session, job, item)
+                case Notice():
+                    add_event(session, job, NoticeEvent(message=printable(item.message)))
+                case Finished():
+                    job.result = finite(item.result)
+                    end_attempt(session, job, attempt, "finished")
+                case Failed():
+                    failure = Failure(code=item.code, message=printable(item.message))
+                    end_attempt(session, job, attempt, "failed", failure)
+                case Died():
+                    failure = Failure(
+                        code="stalled" if item.stalled else "killed", message=item.message
+                    )
+                    end_attempt(
+                        session, job, attempt, "stalled" if item.stalled else "killed", failure
+                    )
+                case Stopped():
+                    end_attempt(session, job, attempt, "stopped")
+    return needless
+
+
+def printable(message: str) -> str:
+    """Messages quote file names, which may hold what neither JSON nor PostgreSQL can."""
+    return message.replace("\0", "\\0").encode(errors="backslashreplace").decode()
