@@ -2,6 +2,7 @@
 
 import csv
 import io
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
@@ -102,13 +103,14 @@ def _extremes(rows: Sequence[Row]) -> list[Row]:
 
 
 def downsample(rows: list[Row], limit: int) -> list[Row]:
-    """At most `limit` rows: the first, the last, and the extremes of equal runs between them."""
+    """At most `limit` rows: the first, the last, and the extremes of equal spans of steps."""
     if not limit or len(rows) <= limit:
         return rows
-    runs, inner = (limit - 2) // 2, len(rows) - 2
+    runs, first, last = (limit - 2) // 2, rows[1][0], rows[-1][0]
     if runs < 1:
         return [rows[0], rows[-1]][-limit:]
-    edges = pairwise(1 + inner * run // runs for run in range(runs + 1))
+    steps = (first + (last - first) * run // runs for run in range(runs + 1))
+    edges = pairwise(bisect_left(rows, step, key=itemgetter(0)) for step in steps)
     return [rows[0], *(row for a, b in edges for row in _extremes(rows[a:b])), rows[-1]]
 
 
