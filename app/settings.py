@@ -20,7 +20,7 @@ class Settings(BaseSettings):
         description="The folder for everything that is not set to live elsewhere.",
     )
     database_url: str | None = Field(None, description="A postgresql:// URL; default SQLite.")
-    broker_url: str = Field("memory://", description="Celery's broker, such as redis://host.")
+    broker_url: str = Field("memory://localhost", description="Celery's broker: redis://host.")
     storage_url: str | None = Field(None, description="A shared folder or s3://bucket/prefix.")
     admin_token: SecretStr | None = Field(
         None, min_length=8, description="Default: one made at the first start."

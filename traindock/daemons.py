@@ -47,7 +47,7 @@ def run_server(settings: Settings, host: str, port: int, *, worker: bool, auth: 
             f"  worker  {_describe(devices) if worker else 'none; start `traindock worker`'}",
             f"  token   {'`traindock token` prints it' if auth else 'not needed (--no-auth)'}",
         ]
-        server = Server(state, lambda: print("\n".join(lines), flush=True))
+        server = Server(state, lambda: print("\n".join([*lines, ""]), end="", flush=True))
         hurry = _on_signals(lambda: setattr(server, "should_exit", True))
         if worker:
             stack.enter_context(running_worker(backend, EMBEDDED_WORKER, devices, hurry))

@@ -15,6 +15,7 @@ def start_consumer(broker_url: str, name: str, look_for_work: Callable[[], None]
 
     def consume() -> None:
         app = celery_app(broker_url, socket_seconds=5)
+        app.set_current()  # For this thread; the pool looks tasks up there.
 
         def answer() -> None:
             look_for_work()

@@ -36,6 +36,8 @@ class Worker:
         self._lease_seconds = backend.settings.lease_seconds
         self._tick_seconds = min(1.0, self._lease_seconds / 10)
         self._attempts_folder, self._reserve = folder / "attempts", Reserve(folder / "reserve")
+        #: For a health check outside the process.
+        self._heartbeat = folder / "heartbeat"
         self._row = tables.Worker(
             id=remembered(folder / "id", secrets.token_hex(8)),
             name=name,
@@ -118,6 +120,8 @@ class Worker:
         with self._backend.database.write() as session:
             fleet.announce(session, self._row, self._lease_seconds)
             held = renew(session, running, self._held_seconds)
+        with suppress(OSError):
+            self._heartbeat.touch()
         for lease, supervisor in running.items():
             if lease not in held:
                 supervisor.abandon()
