@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test lint
+.PHONY: install demo test lint faults
 
 install: .venv/.installed
 
@@ -20,6 +20,9 @@ demo: install
 
 test: .venv/.installed-dev
 	$(BIN)/pytest
+
+faults: .venv/.installed-dev
+	$(BIN)/python -m tests.recovery.suite
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .

@@ -9,6 +9,7 @@ import socket
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -145,9 +146,9 @@ class S3(Service):
     def command(self):
         return [sys.executable, "-m", "moto.server", "-H", "127.0.0.1", "-p", str(self.port)]
 
-    def new_bucket(self):
+    def new_bucket(self, port=None):
         """The environment of a process that stores its files there."""
-        bucket, endpoint = f"test-{secrets.token_hex(4)}", f"http://127.0.0.1:{self.port}"
+        bucket, endpoint = f"test-{secrets.token_hex(4)}", f"http://127.0.0.1:{port or self.port}"
         httpx.put(f"{endpoint}/{bucket}", trust_env=False, timeout=60).raise_for_status()
         return {
             "TRAINDOCK_STORAGE_URL": f"s3://{bucket}/traindock",
@@ -158,3 +159,34 @@ class S3(Service):
             "AWS_EC2_METADATA_DISABLED": "true",
             "NO_PROXY": "127.0.0.1",
         }
+
+
+class Relay:
+    """Passes connections on to a port of ours, until it is cut."""
+
+    def __init__(self, target):
+        self.target, self.port = target, free_port()
+
+    def __enter__(self):
+        self.sockets = [socket.create_server(("127.0.0.1", self.port))]
+        threading.Thread(target=self._accept, args=(self.sockets,), daemon=True).start()
+        return self
+
+    def __exit__(self, *_):
+        for each in self.sockets:
+            with each, suppress(OSError):
+                each.shutdown(socket.SHUT_RDWR)
+
+    def _accept(self, sockets):
+        with suppress(OSError):
+            while True:
+                sockets.append(sockets[0].accept()[0])
+                sockets.append(socket.create_connection(("127.0.0.1", self.target)))
+                for ends in sockets[-2:], sockets[:-3:-1]:
+                    threading.Thread(target=self._pump, args=ends, daemon=True).start()
+
+    def _pump(self, source, sink):
+        with source, suppress(OSError):
+            while data := source.recv(2**18):
+                sink.sendall(data)
+            sink.shutdown(socket.SHUT_WR)

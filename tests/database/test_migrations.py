@@ -1,0 +1,86 @@
+import shutil
+import sqlite3
+from contextlib import closing
+from importlib.resources import files
+
+import pytest
+from alembic import command
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+from sqlalchemy import inspect, text
+
+from app.backend import open_backend
+from app.errors import StartupError
+from app.migrate import alembic_config, migrate
+from app.tables import Table
+
+LATER_MIGRATION = """
+import sqlalchemy as sa
+from alembic import op
+
+revision, down_revision = "later", "{head}"
+
+def upgrade():
+    with op.batch_alter_table("jobs", recreate="{recreate}") as jobs:
+        jobs.add_column(sa.Column("note", sa.String))
+    {ending}
+"""
+
+
+def scalar(backend, statement):
+    with backend.database.read() as session:
+        return session.scalar(text(statement))
+
+
+@pytest.fixture
+def add_migration(backend, tmp_path, monkeypatch):
+    def add(ending="pass"):
+        scripts = shutil.copytree(str(files("migrations")), tmp_path / "migrations")
+        head = scalar(backend, "SELECT version_num FROM alembic_version")
+        recreate = "always" if backend.database.file else "auto"
+        (scripts / "versions/later.py").write_text(
+            LATER_MIGRATION.format(head=head, recreate=recreate, ending=ending)
+        )
+        monkeypatch.setattr("app.migrate.files", lambda _: scripts)
+        return head
+
+    return add
+
+
+def test_migrations_match_the_tables_and_go_down_again(backend):
+    with backend.database.writer.begin() as connection:
+        assert compare_metadata(MigrationContext.configure(connection), Table.metadata) == []
+        command.downgrade(alembic_config(connection), "base")
+        assert inspect(connection).get_table_names() == ["alembic_version"]
+
+
+def test_a_newer_database_is_refused(backend, settings):
+    with backend.database.write() as session:
+        session.execute(text("UPDATE alembic_version SET version_num = '9999'"))
+    with pytest.raises(StartupError, match="newer traindock"), open_backend(settings):
+        pass
+
+
+def test_a_migration_keeps_every_row_and_backs_sqlite_up(backend, new_job, add_migration):
+    new_job(tags=["kept"])
+    head = add_migration()
+    migrate(backend.database)
+    assert (
+        scalar(backend, "SELECT tag FROM tags JOIN jobs ON id = job_id WHERE note IS NULL")
+        == "kept"
+    )
+    if backend.database.file:
+        with closing(sqlite3.connect(f"{backend.database.file}.{head}.backup")) as backup:
+            assert backup.execute(
+                "SELECT tag, version_num FROM tags, alembic_version"
+            ).fetchall() == [("kept", head)]
+
+
+def test_a_migration_that_fails_changes_nothing(backend, add_migration):
+    head = add_migration(ending="raise KeyError")
+    with pytest.raises(KeyError):
+        migrate(backend.database)
+    assert scalar(backend, "SELECT version_num FROM alembic_version") == head
+    assert "note" not in [
+        column["name"] for column in inspect(backend.database.reader).get_columns("jobs")
+    ]
