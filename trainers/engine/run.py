@@ -9,6 +9,7 @@ import torch
 from trainers.config import TrainerConfig
 from trainers.engine.checkpoints import TensorFile
 from trainers.engine.context import Context, Interrupted, Send, ShouldStop
+from trainers.engine.crowding import adapting_to_crowds
 from trainers.engine.journal import Journal
 from trainers.engine.loop import Loop, Position
 from trainers.engine.model import AnyTrainer, build_trainer, inference, score, trainer_class
@@ -29,6 +30,8 @@ def run(task: Task, send: Send, should_stop: ShouldStop) -> None:
             log.info("%s %s, config: %s", task.kind, task.descriptor.name, json.dumps(task.config))
             context.begin("preparing")
             start_device(task)
+            if task.device == "cpu":
+                context.enter_context(adapting_to_crowds())
             if task.weights:
                 context.weights = TensorFile.read(task.weights)
             outcome = {"train": _train, "evaluate": _evaluate, "predict": _predict}[task.kind](
