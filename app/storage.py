@@ -7,6 +7,7 @@ import tarfile
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +25,9 @@ class StorageUnavailable(Exception):
 
 class Storage(ABC):
     """Keys are relative paths. A file that is really gone raises FileNotFoundError."""
+
+    def __init__(self, cache: Cache) -> None:
+        self._cache = cache
 
     @abstractmethod
     def put(self, file: Path, key: str) -> None:
@@ -43,14 +47,26 @@ class Storage(ABC):
     def put_folder(self, key: str, fill: Callable[[Path], None]) -> None: ...
 
     @abstractmethod
-    def local_folder(self, key: str) -> AbstractContextManager[Path]: ...
+    def _download_folder(self, key: str, folder: Path) -> None: ...
+
+    def local_folder(self, key: str) -> AbstractContextManager[Path]:
+        """A whole copy on this machine. A job must never take an outage for missing samples."""
+        return self._cache.entry(_cache_key(key), partial(self._download_folder, key))
+
+    def peek_folder(self, key: str) -> AbstractContextManager[Path]:
+        """For a quick look, which may do without a copy."""
+        return self.local_folder(key)
 
     @abstractmethod
     def keys(self, folder: str) -> list[str]: ...
 
     @abstractmethod
+    def _remove(self, key: str) -> None: ...
+
     def delete(self, key: str) -> None:
         """Remove a file or a folder, if it is there."""
+        self._remove(key)
+        self._cache.discard(_cache_key(key))
 
     @abstractmethod
     def read_marker(self) -> str | None: ...
@@ -70,7 +86,8 @@ class Storage(ABC):
 
 
 class FolderStorage(Storage):
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, cache: Cache) -> None:
+        super().__init__(cache)
         self.root = root
 
     @contextmanager
@@ -110,7 +127,13 @@ class FolderStorage(Storage):
             fill(target)
             make_durable(target)
 
-    def local_folder(self, key: str) -> AbstractContextManager[Path]:
+    def _download_folder(self, key: str, folder: Path) -> None:
+        with self._reaching():
+            shutil.copytree(
+                self.root / key, folder, copy_function=_link_or_copy, dirs_exist_ok=True
+            )
+
+    def peek_folder(self, key: str) -> AbstractContextManager[Path]:
         return nullcontext(self.local_file(key, 0))
 
     def keys(self, folder: str) -> list[str]:
@@ -123,7 +146,7 @@ class FolderStorage(Storage):
                 for name in names
             ]
 
-    def delete(self, key: str) -> None:
+    def _remove(self, key: str) -> None:
         target = self.root / key
         with suppress(FileNotFoundError), self._reaching():
             shutil.rmtree(target) if target.is_dir() else target.unlink()
@@ -149,7 +172,8 @@ class RemoteStorage(Storage):
     """A dataset is one tar object, which each machine unpacks into its cache."""
 
     def __init__(self, filesystem: Any, root: str, cache: Cache) -> None:
-        self._remote, self._root, self._cache = filesystem, root, cache
+        super().__init__(cache)
+        self._remote, self._root = filesystem, root
 
     def _calling(self) -> AbstractContextManager[None]:
         # Each backend has exception types of its own.
@@ -169,11 +193,9 @@ class RemoteStorage(Storage):
         with self._calling():
             self._remote.get_file(f"{self._root}/{key}", str(file))
 
-    def _cached(self, name: str, build: Callable[[Path], None]) -> AbstractContextManager[Path]:
-        return self._cache.entry(f"stored-{hashlib.sha256(name.encode()).hexdigest()[:32]}", build)
-
     def local_file(self, key: str, size: int) -> Path:
-        with self._cached(f"{key} {size}", lambda folder: self.get(key, folder / "file")) as folder:
+        name = _cache_key(f"{key} {size}")
+        with self._cache.entry(name, lambda folder: self.get(key, folder / "file")) as folder:
             return folder / "file"
 
     def put_folder(self, key: str, fill: Callable[[Path], None]) -> None:
@@ -186,26 +208,23 @@ class RemoteStorage(Storage):
             ):
                 archive.add(folder, ".")
 
-        with self._cached(key, build):
+        with self._cache.entry(_cache_key(key), build):
             pass
 
-    def local_folder(self, key: str) -> AbstractContextManager[Path]:
-        def build(folder: Path) -> None:
-            with (
-                self._calling(),
-                self._remote.open(f"{self._root}/{key}/files.tar", "rb") as stored,
-                tarfile.open(fileobj=stored, mode="r|") as archive,
-            ):
-                archive.extractall(folder, filter="data")
-
-        return self._cached(key, build)
+    def _download_folder(self, key: str, folder: Path) -> None:
+        with (
+            self._calling(),
+            self._remote.open(f"{self._root}/{key}/files.tar", "rb") as stored,
+            tarfile.open(fileobj=stored, mode="r|") as archive,
+        ):
+            archive.extractall(folder, filter="data")
 
     def keys(self, folder: str) -> list[str]:
         with self._calling():
             found = self._remote.find(f"{self._root}/{folder}")
         return [name.removeprefix(f"{self._root}/") for name in found]
 
-    def delete(self, key: str) -> None:
+    def _remove(self, key: str) -> None:
         with suppress(FileNotFoundError), self._calling():
             self._remote.rm(f"{self._root}/{key}", recursive=True)
 
@@ -225,7 +244,7 @@ class RemoteStorage(Storage):
 def open_storage(settings: Settings, cache: Cache) -> Storage:
     url = (settings.storage_url or str(settings.home / "files")).removeprefix("file://")
     if "://" not in url:
-        return FolderStorage(Path(url).expanduser().absolute())
+        return FolderStorage(Path(url).expanduser().absolute(), cache)
     from fsspec import url_to_fs
 
     try:
@@ -239,9 +258,14 @@ def open_storage(settings: Settings, cache: Cache) -> Storage:
     return RemoteStorage(filesystem, root.rstrip("/"), cache)
 
 
-def _link_or_copy(source: Path, target: Path) -> None:
-    target.unlink(missing_ok=True)
+def _cache_key(key: str) -> str:
+    return f"stored-{hashlib.sha256(key.encode()).hexdigest()[:32]}"
+
+
+def _link_or_copy(source: str | Path, target: str | Path) -> None:
+    """On one disk, a copy that takes neither time nor space."""
+    Path(target).unlink(missing_ok=True)
     try:
-        target.hardlink_to(source)
+        os.link(source, target)
     except OSError:
         shutil.copyfile(source, target)

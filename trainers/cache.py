@@ -61,15 +61,19 @@ class Cache:
         """Keep the most recently used entries that fit, and any in use."""
         kept_bytes = 0
         for marker in sorted(self.root.glob("*.use"), key=os.path.getmtime, reverse=True):
-            folder, partial = marker.with_suffix(""), marker.with_suffix(".partial")
-            if folder.exists():
+            if marker.with_suffix("").exists():
                 kept_bytes += int(marker.with_suffix(".size").read_text() or 0)
-            with open(marker) as use, suppress(BlockingIOError):
-                fcntl.flock(use, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                shutil.rmtree(partial, ignore_errors=True)
-                if kept_bytes > self.limit_bytes and folder.exists():
-                    # Renamed first, so that a crash cannot leave half an entry in use.
-                    shutil.rmtree(folder.rename(partial))
+            if kept_bytes > self.limit_bytes or marker.with_suffix(".partial").exists():
+                self.discard(marker.stem)
+
+    def discard(self, key: str) -> None:
+        """Remove an entry, or what a crash left of one, unless it is in use."""
+        folder, partial = self.root / key, self.root / f"{key}.partial"
+        with suppress(BlockingIOError, FileNotFoundError), open(f"{folder}.use") as use:
+            fcntl.flock(use, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            shutil.rmtree(partial, ignore_errors=True)
+            # Renamed first, so that a crash cannot leave half an entry in use.
+            shutil.rmtree(folder.rename(partial))
 
 
 def make_durable(folder: Path) -> int:

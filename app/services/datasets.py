@@ -39,7 +39,9 @@ def list_datasets(session: Session) -> list[Dataset]:
 
 
 @contextmanager
-def dataset_folder(backend: Backend, reference: str | None) -> Iterator[Path | None]:
+def dataset_folder(
+    backend: Backend, reference: str | None, *, peek: bool = False
+) -> Iterator[Path | None]:
     """The folder on this machine for a job's `dataset`. Raises DataError if there is none."""
     if reference is None or reference.startswith("/"):
         yield _existing_folder(reference) if reference else None
@@ -54,7 +56,8 @@ def dataset_folder(backend: Backend, reference: str | None) -> Iterator[Path | N
                 "POST /datasets or PUT /datasets/{name}"
             )
     if dataset.key:
-        with backend.storage.local_folder(dataset.key) as folder:
+        fetch = backend.storage.peek_folder if peek else backend.storage.local_folder
+        with fetch(dataset.key) as folder:
             yield folder
     else:
         yield _existing_folder(str(dataset.path))

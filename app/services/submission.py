@@ -91,7 +91,7 @@ def resolve(backend: Backend, request: JobRequest) -> Job:
     dataset = request.dataset or (source.dataset if source and request.kind != "predict" else None)
     config = _resolve_config(request, descriptor, source, dataset)
     try:
-        with dataset_folder(backend, dataset) as folder:
+        with dataset_folder(backend, dataset, peek=True) as folder:
             descriptor.check_dataset(request.kind, config, folder)
     except DataError as error:
         raise Invalid({error.field: str(error)}) from None

@@ -31,7 +31,7 @@ def zip_link():
 
 
 def stored(server):
-    return set((server.home / "files/datasets").rglob("*"))
+    return {*server.home.glob("files/datasets/**/*"), *server.home.glob("cache/stored-*/*")}
 
 
 @pytest.mark.parametrize("pack", [zipped, tarred])
