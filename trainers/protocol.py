@@ -85,6 +85,9 @@ class Finished:
     result: dict[str, float | str]
     metrics: Metrics | None = None
     artifacts: list[Artifact] = field(default_factory=list)
+    #: `metrics` for TensorBoard. A file of its own, since an attempt that is lost at its very
+    #: end is followed by one that reports them again, at a step that is not rewound.
+    board: Path | None = None
 
 
 @dataclass(frozen=True)

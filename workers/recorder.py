@@ -99,6 +99,7 @@ class Recorder:
             return [tables.Checkpoint(job_id=job_id, key=key, size=size, **fields)]
         if isinstance(item, Finished):
             outputs = [each for artifact in item.artifacts for each in self._store(artifact)]
+            outputs += [self._extend_board(item.board)] if item.board else []
             return [*outputs, *([item.metrics] if item.metrics else []), item]
         return [item]
 
@@ -108,16 +109,17 @@ class Recorder:
         due = urgent or time.monotonic() - self._board_stored_at > BOARD_SECONDS
         if not (due and file.exists() and file.stat().st_size > self._board_size):
             return []
+        artifact = self._extend_board(file)
+        self._board_size, self._board_stored_at = artifact.size, time.monotonic()
+        return [artifact]
+
+    def _extend_board(self, file: Path) -> tables.Artifact:
         # All attempts share the folder; TensorBoard reads their files in the order of the names.
-        path = f"tensorboard/{BOARD_FILE}.{self._lease.attempt:06d}"
-        key = f"{job_folder(self._lease.job_id)}/{path}"
-        self._board_size = persist(
-            partial(self._backend.storage.extend, file, key), self._abandoned
-        )
-        self._board_stored_at = time.monotonic()
-        return [
-            tables.Artifact(job_id=self._lease.job_id, path=path, key=key, size=self._board_size)
-        ]
+        name = file.name.replace(BOARD_FILE, f"{BOARD_FILE}.{self._lease.attempt:06d}")
+        path, job_id = f"tensorboard/{name}", self._lease.job_id
+        key = f"{job_folder(job_id)}/{path}"
+        size = persist(partial(self._backend.storage.extend, file, key), self._abandoned)
+        return tables.Artifact(job_id=job_id, path=path, key=key, size=size)
 
     def _commit(self, stored: list[Stored], *, on_full_disk: bool = False) -> bool:
         def commit() -> tuple[bool, list[str]]:

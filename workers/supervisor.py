@@ -85,7 +85,13 @@ class Supervisor(threading.Thread):
             with ExitStack() as stack:
                 stack.callback(shutil.rmtree, self._folder, ignore_errors=True)
                 self._reserve.fill()
-                self._follow(self._start(self._gather_task(stack), stack))
+                task = self._gather_task(stack)
+                try:
+                    listener = self._start(task, stack)
+                except (EOFError, OSError) as error:  # Such as a killed forkserver.
+                    self._recorder.record([Died(f"the job's process did not start: {error}")])
+                else:
+                    self._follow(listener)
         except (LeaseLost, Abandoned):
             raise
         except Exception as error:

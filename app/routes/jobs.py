@@ -6,7 +6,7 @@ from typing import Annotated
 from anyio import to_thread
 from fastapi import APIRouter, Depends, Header, Query, Response
 
-from app.routes.state import FoundJob, JobId, Owner, Server, State, authenticate
+from app.routes.state import JobId, Owner, Server, State, authenticate, load_job
 from app.schemas.common import Page
 from app.schemas.jobs import JobChanges, JobRequest, JobView, Label, ResolvedJob, ResumeRequest
 from app.services import control, jobs, submission
@@ -59,15 +59,17 @@ def list_jobs(server: Server, wanted: Annotated[jobs.JobFilter, Query()]) -> Pag
 @router.get("/{job_id}")
 async def read_job(
     server: Server,
-    job: FoundJob,
+    job_id: JobId,
     wait: Annotated[
         float, Query(ge=0, le=3600, description="Seconds to wait while it is queued or running.")
     ] = 0,
 ) -> JobView:
     """The job's settings, state and result."""
     if wait:
-        await server.streams.wait_until_idle(job, wait)
-    return await to_thread.run_sync(_view, server, job.id)
+        await server.streams.wait_until_idle(
+            await to_thread.run_sync(load_job, server, job_id), wait
+        )
+    return await to_thread.run_sync(_view, server, job_id)
 
 
 @router.patch("/{job_id}")

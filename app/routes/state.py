@@ -74,11 +74,11 @@ async def authenticate_reader(
         raise Problem(401, "bad_link", "the link has expired or is not for this job; get a new one")
 
 
-def read_job(server: Server, job_id: JobId) -> Job:
+def load_job(server: Server, job_id: JobId) -> Job:
     """Closes its transaction at once, so that a stream holds no connection."""
     with server.database.read() as session:
         return get_job(session, job_id)
 
 
 Owner = Annotated[str, Depends(authenticate)]
-FoundJob = Annotated[Job, Depends(read_job)]
+FoundJob = Annotated[Job, Depends(load_job)]

@@ -68,7 +68,7 @@ def race_requests(cluster, job, rng):
         )
         assert response.status_code in (200, 204, 404, 409), response.text
 
-    actions = rng.choices(["pause", "resume", "cancel", "delete"], [4, 5, 3, 1], k=6)
+    actions = rng.choices(["pause", "resume", "cancel", "delete"], [4, 4, 3, 2], k=6)
     with ThreadPoolExecutor(len(actions)) as pool:
         list(pool.map(send, [(action, rng.choice([0, rng.uniform(0, 0.6)])) for action in actions]))
 
@@ -115,6 +115,7 @@ EMBEDDED = [
     freeze_worker,
     fail_storage,
     race_requests,
+    race_requests,  # Twice, since it has many outcomes.
 ]
 TEAM = [
     *EMBEDDED,

@@ -1,6 +1,7 @@
 """Crashes, stalls and damage, on one embedded server."""
 
 import signal
+import time
 from datetime import datetime
 
 import pytest
@@ -89,6 +90,21 @@ def test_a_restarted_server_does_not_wait_for_the_lease(server, api, words):
     first, second = api.wait(job_id)["attempts"]
     assert (first["outcome"], first["detail"]) == ("lost", "the worker embedded was restarted")
     assert second["outcome"] == "finished"
+
+
+def test_a_killed_forkserver_is_replaced(server, api, words):
+    server.stop()
+    server.start()
+    job_id = api.train(words)
+    for process in server.descendants():  # It is still importing torch.
+        if "multiprocessing.forkserver" in process.cmdline()[-1]:
+            eventually(lambda: job(api, job_id)["status"] == "running")
+            time.sleep(0.3)
+            process.kill()
+    assert [attempt["outcome"] for attempt in api.wait(job_id)["attempts"]] == [
+        "killed",
+        "finished",
+    ]
 
 
 def pause(api, dataset):

@@ -1,5 +1,9 @@
+import logging
+
 import numpy as np
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+logging.getLogger("tensorboard").setLevel(logging.ERROR)  # It warns of each resume.
 
 
 def download_board(api, job_id, folder):

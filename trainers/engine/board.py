@@ -11,10 +11,12 @@ from torch.utils.tensorboard.summary import text
 
 
 class Board:
-    def __init__(self, file: BinaryIO, first_step: int) -> None:
+    def __init__(self, file: BinaryIO) -> None:
         self._records = RecordWriter(file)
         self._write(file_version="brain.Event:2")
-        # Readers drop what earlier attempts wrote from this step on.
+
+    def start(self, first_step: int) -> None:
+        """Readers drop what earlier attempts wrote from this step on."""
         self._write(step=first_step, session_log=SessionLog(status=SessionLog.START))
 
     def scalars(self, step: int, values: Mapping[str, float]) -> None:

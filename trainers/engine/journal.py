@@ -29,7 +29,8 @@ class Journal:
     def __init__(self, context: Context, first_step: int) -> None:
         self._context, self._folder = context, context.task.folder
         file = context.enter_context((self._folder / BOARD_FILE).open("wb", buffering=0))
-        self._board = Board(file, first_step)
+        self._board = Board(file)
+        self._board.start(first_step)
         #: Files put here become artifacts if the job succeeds.
         self.outputs = self._folder / "outputs"
         self.outputs.mkdir()
@@ -66,11 +67,14 @@ class Journal:
         result = {**(earlier or {}), **scores}
         log.info("result: %s", describe(result))
         values = numbers(scores)
-        if values:
-            self._board.scalars(step, values)
+        board = self._folder / f"{BOARD_FILE}.result" if values else None
+        if board:
+            with board.open("wb") as file:
+                Board(file).scalars(step, values)
         files = sorted(filter(Path.is_file, self.outputs.rglob("*")))
         return Finished(
             result,
             Metrics(step, time.time(), values) if values else None,
             [Artifact(file.relative_to(self.outputs).as_posix(), file) for file in files],
+            board,
         )
