@@ -1,8 +1,9 @@
 """A job's numbered history, as the event stream tells it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-from sqlalchemy import delete, select
+from sqlalchemy import delete, insert, select
 from sqlalchemy.orm import Session
 
 from app.schemas.events import EventData, ProgressEvent
@@ -11,17 +12,25 @@ from app.tables import Event, Job
 PAGE = 2000
 
 
+def add_events(session: Session, job: Job, events: Sequence[tuple[EventData, int | None]]) -> None:
+    """Each comes with the step that it belongs to, if going back before that should drop it."""
+    job_id = job.id
+    rows = [
+        {
+            "job_id": job_id,
+            "id": number,
+            "type": data.type,
+            "step": step,
+            "data": data.model_dump_json(),
+        }
+        for number, (data, step) in enumerate(events, job.event_count + 1)
+    ]
+    job.event_count += len(rows)
+    session.connection().execute(insert(Event), rows)
+
+
 def add_event(session: Session, job: Job, data: EventData, step: int | None = None) -> None:
-    job.event_count += 1
-    session.add(
-        Event(
-            job_id=job.id,
-            id=job.event_count,
-            type=data.type,
-            step=step,
-            data=data.model_dump_json(),
-        )
-    )
+    add_events(session, job, [(data, step)])
 
 
 def set_progress(session: Session, job: Job, progress: ProgressEvent) -> None:

@@ -14,7 +14,7 @@ from sqlalchemy.orm import Session
 from app.schemas.common import finite
 from app.schemas.events import MetricsEvent
 from app.schemas.outputs import MetricsView, SeriesView
-from app.services.events import add_event
+from app.services.events import add_events
 from app.tables import Extreme, Job, Point, Reading, Series
 from trainers.protocol import Metrics
 
@@ -25,33 +25,27 @@ Row = tuple[int, float | None, float]
 
 
 def add_metrics(session: Session, job: Job, reports: Sequence[Metrics]) -> None:
+    events = [MetricsEvent(step=r.step, time=r.time, values=finite(r.values)) for r in reports]
+    add_events(session, job, [(event, event.step) for event in events])
     by_name: dict[str, list[Row]] = defaultdict(list)
-    for report in reports:
-        values = finite(report.values)
-        add_event(
-            session,
-            job,
-            MetricsEvent(step=report.step, time=report.time, values=values),
-            report.step,
-        )
-        for name, value in values.items():
-            by_name[name].append((report.step, value, report.time))
-    if not by_name:
-        return
+    for event in events:
+        for name, value in event.values.items():
+            by_name[name].append((event.step, value, event.time))
     job.latest = job.latest | {name: rows[-1][1] for name, rows in by_name.items()}
     known = {series.name: series for series in _series_of(session, job.id)}
     if new := {name: Series(job_id=job.id, name=name) for name in by_name if name not in known}:
         session.add_all(new.values())
         session.flush()
         known |= new
-    points = [_fields(known[name], row) for name, rows in by_name.items() for row in rows]
+    points = [fields for name, rows in by_name.items() for fields in _fields(known[name], rows)]
     session.connection().execute(insert(Point), points)
     for name, rows in by_name.items():
         _summarise(session, known[name], len(rows))
 
 
-def _fields(series: Series, row: Row) -> dict[str, float | None]:
-    return {"series_id": series.id, "step": row[0], "value": row[1], "time": row[2]}
+def _fields(series: Series, rows: list[Row]) -> list[dict[str, float | None]]:
+    series_id = series.id
+    return [{"series_id": series_id, "step": s, "value": v, "time": t} for s, v, t in rows]
 
 
 def _series_of(session: Session, job_id: str) -> Sequence[Series]:
@@ -83,9 +77,9 @@ def _summarise(session: Session, series: Series, added: int) -> None:
     if blocks := range(first, series.count // BLOCK):
         rows = _newest(session, series, series.count - first * BLOCK)
         extremes = [
-            _fields(series, row) | {"block": block}
+            fields | {"block": block}
             for at, block in enumerate(blocks)
-            for row in _extremes(rows[at * BLOCK : (at + 1) * BLOCK])
+            for fields in _fields(series, _extremes(rows[at * BLOCK : (at + 1) * BLOCK]))
         ]
         session.connection().execute(insert(Extreme), extremes)
 
