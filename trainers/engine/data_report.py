@@ -23,12 +23,22 @@ class Source:
     used: int = 0
     skipped: dict[str, Skipped] = field(default_factory=dict)
 
-    def skip(self, reason: str, example: str) -> None:
+    def skip(self, reason: str, example: str, count: int = 1) -> None:
         """`example` says where and what: "gt.txt line 41: no such file: 'a.png'"."""
         entry = self.skipped.setdefault(reason, Skipped())
-        entry.count += 1
+        entry.count += count
         if len(entry.examples) < EXAMPLES_KEPT:
             entry.examples.append(example)
+
+    def recall(self, earlier: dict[str, Any]) -> None:
+        """Add what was skipped when a cache entry was built. `earlier` is from `as_json`."""
+        for reason, stored in earlier["skipped"].items():
+            entry = self.skipped.setdefault(reason, Skipped())
+            entry.count += stored["count"]
+            entry.examples = (entry.examples + stored["examples"])[:EXAMPLES_KEPT]
+
+    def as_json(self) -> dict[str, Any]:
+        return asdict(self)
 
     def lines(self) -> list[str]:
         total = sum(entry.count for entry in self.skipped.values())
@@ -49,6 +59,8 @@ class DataReport:
     sources: list[Source] = field(default_factory=list)
     #: Samples in each split, after any were held out.
     splits: dict[str, int] = field(default_factory=dict)
+    #: Where sources are mixed by ratio, the samples that each gives to every batch.
+    batch: dict[str, int] = field(default_factory=dict)
 
     def source(self, name: str) -> Source:
         self.sources.append(Source(name))

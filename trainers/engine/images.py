@@ -4,7 +4,7 @@ import hashlib
 import json
 import os
 import stat
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO, Protocol
@@ -20,6 +20,9 @@ FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP")
 #: What Pillow raises for a bad file.
 UNREADABLE = (OSError, ValueError, SyntaxError, Image.DecompressionBombError)
 FILES_PER_TASK = 256
+
+#: A path, or encoded bytes to read.
+Picture = str | BinaryIO
 
 
 class Preprocessing(Protocol):
@@ -41,7 +44,7 @@ class Images:
     digest: str
 
 
-def open_image(file: str | BinaryIO) -> Image.Image:
+def open_image(file: Picture) -> Image.Image:
     """A picture as a viewer shows it: upright, in 8 bits, on white where it is transparent."""
     with Image.open(file, formats=FORMATS) as opened:
         opened.load()
@@ -55,11 +58,16 @@ def open_image(file: str | BinaryIO) -> Image.Image:
     return image
 
 
-def decode(files: Sequence[str], preprocessing: Preprocessing) -> tuple[np.ndarray, dict[int, str]]:
+def decode(
+    files: Sequence[Picture], preprocessing: Preprocessing
+) -> tuple[np.ndarray, dict[int, str]]:
     pixels = np.zeros((len(files), *preprocessing.shape), np.uint8)
     errors = {}
     for index, file in enumerate(files):
         try:
+            # Opening a pipe would wait for ever.
+            if isinstance(file, str) and not os.path.isfile(file):
+                raise OSError("no such image")
             pixels[index] = preprocessing(open_image(file))
         except UnidentifiedImageError:
             errors[index] = "not an image"
@@ -72,26 +80,47 @@ def stamp(file: str) -> tuple[int, int, int] | None:
     """What changes when a file does; None unless it is an ordinary file."""
     try:
         status = os.stat(file)
-    except OSError:
+    except (OSError, ValueError):
         return None
     # The change time catches an edit that kept the size and put the old date back.
     changes = status.st_size, status.st_mtime_ns, status.st_ctime_ns
     return changes if stat.S_ISREG(status.st_mode) else None
 
 
+def stamps(files: Sequence[str], context: Context) -> str:
+    """A digest that changes when any of the files does."""
+    digest = hashlib.sha256()
+    for at in range(0, len(files), FILES_PER_TASK):
+        chunk = files[at : at + FILES_PER_TASK]
+        digest.update(ascii([(file, stamp(file)) for file in chunk]).encode())
+        context.advance(at, len(files))
+    return digest.hexdigest()
+
+
 def cached_images(files: Sequence[str], preprocessing: Preprocessing, context: Context) -> Images:
-    chunks = [files[at : at + FILES_PER_TASK] for at in range(0, len(files), FILES_PER_TASK)]
-    key = hashlib.sha256(repr((CACHE_VERSION, preprocessing)).encode())
-    for done, chunk in enumerate(chunks):
-        key.update(ascii([(file, stamp(file)) for file in chunk]).encode())
-        context.advance(done, len(chunks))
+    version = stamps(files, context)
+    return cached_pictures(files.__getitem__, len(files), version, preprocessing, context)
+
+
+def cached_pictures(
+    picture: Callable[[int], Picture],
+    count: int,
+    version: str,
+    preprocessing: Preprocessing,
+    context: Context,
+) -> Images:
+    """For pictures from anywhere, such as a database. `version` must change when one does."""
+
+    def decode_from(start: int) -> tuple[np.ndarray, dict[int, str]]:
+        rows = range(start, min(start + FILES_PER_TASK, count))
+        return decode(list(map(picture, rows)), preprocessing)
 
     def build(folder: Path) -> None:
         digest = hashlib.sha256()
         errors: dict[int, str] = {}
         # Written, not mapped: a full disk is then an error, not a SIGBUS.
         with open(folder / "pixels", "wb") as out:
-            decoded = context.each(lambda chunk: decode(chunk, preprocessing), chunks)
+            decoded = context.each(decode_from, range(0, count, FILES_PER_TASK))
             for number, (pixels, failed) in enumerate(decoded):
                 out.write(pixels.data)
                 digest.update(pixels.data)
@@ -99,8 +128,13 @@ def cached_images(files: Sequence[str], preprocessing: Preprocessing, context: C
         index = {"digest": digest.hexdigest(), "errors": errors}
         (folder / "index.json").write_text(json.dumps(index))
 
-    folder = context.cached(f"images-{key.hexdigest()[:32]}", build)
+    folder = context.cached(cache_key("images", CACHE_VERSION, preprocessing, version), build)
     index = json.loads((folder / "index.json").read_text())
-    mapped = np.memmap(folder / "pixels", np.uint8, "r", shape=(len(files), *preprocessing.shape))
+    mapped = np.memmap(folder / "pixels", np.uint8, "r", shape=(count, *preprocessing.shape))
     errors = {int(at): why for at, why in index["errors"].items()}
     return Images(np.asarray(mapped), errors, index["digest"])
+
+
+def cache_key(kind: str, *parts: object) -> str:
+    """A cache entry's name, from the repr of all that its content depends on."""
+    return f"{kind}-{hashlib.sha256(ascii(parts).encode()).hexdigest()[:32]}"
