@@ -3,12 +3,18 @@
 import json
 import os
 import re
+import unicodedata
 from collections.abc import Iterator
+from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
+from typing import TextIO
 
 from trainers.errors import DataError
 
 IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp")
+START_CHARACTERS = 32_768
+FOLDERS_REMEMBERED = 64
 
 
 def is_clutter(name: str) -> bool:
@@ -47,12 +53,64 @@ def inside(name: str) -> str | None:
     return None if re.match(r"/|\.\.(/|$)|[A-Za-z]:/", path) or "\0" in path else path
 
 
-def read_lines(file: Path) -> list[str]:
+class Finder:
+    """Finds files as Windows and macOS do, where letter case and accents' encoding don't count."""
+
+    def __init__(self, root: Path) -> None:
+        self._root = str(root)
+        self._listing = lru_cache(FOLDERS_REMEMBERED)(self._list)
+
+    def __call__(self, name: str) -> str:
+        """The path of a name below the root; as it was spelt, if nothing matches."""
+        if os.path.exists(exact := f"{self._root}/{name}"):
+            return exact
+        path = self._root
+        for part in name.split("/"):
+            if not os.path.exists(f"{path}/{part}"):
+                matches = self._listing(path).get(plain(part), [])
+                if len(matches) != 1:
+                    return exact
+                (part,) = matches
+            path = f"{path}/{part}"
+        return path
+
+    @staticmethod
+    def _list(folder: str) -> dict[str, list[str]]:
+        names: dict[str, list[str]] = {}
+        with suppress(OSError):
+            for name in os.listdir(folder):
+                names.setdefault(plain(name), []).append(name)
+        return names
+
+
+def plain(name: str) -> str:
+    """What spellings of one file's name have in common."""
+    return unicodedata.normalize("NFC", name).lower()
+
+
+def open_text(file: Path, errors: str = "surrogateescape") -> TextIO:
+    """A text file in any Unicode encoding, with any line ending."""
+    with open(file, "rb") as opened:
+        encoding = json.detect_encoding(opened.read(4))
+    return open(file, encoding=encoding, errors=errors)
+
+
+def read_lines(file: Path) -> Iterator[str]:
     """The lines of a Unicode text file. Only CR and LF end a line: labels may hold the rest."""
-    data = file.read_bytes()
-    try:
-        text = data.decode(json.detect_encoding(data))
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise DataError(f"{file.name} line {line} is not UTF-8; save the file as UTF-8") from None
-    return text.replace("\r\n", "\n").replace("\r", "\n").split("\n")
+    done = 0
+    with open_text(file) as opened:
+        try:
+            for line in opened:
+                line.encode()  # Fails on an escaped byte, here where its line is known.
+                yield line.removesuffix("\n")
+                done += 1
+        except UnicodeError:
+            raise DataError(
+                f"{file.name} line {done + 1} is not UTF-8; save the file as UTF-8"
+            ) from None
+
+
+def read_start(file: Path) -> str:
+    """Enough of any file to tell what kind it is."""
+    with open_text(file, "replace") as opened:
+        return opened.read(START_CHARACTERS)

@@ -1,45 +1,109 @@
 """Between text and a network's classes."""
 
-from collections.abc import Callable, Sequence
-from itertools import pairwise
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional
+
+from trainers.text_recognition.losses import attention_losses, ctc_losses
+
+GO, EOS = 0, 1
 
 
-def fold_case(charset: str) -> Callable[[str], str]:
-    """What brings a label to the charset's case, if its letters have only one."""
-    lower, upper = any(map(str.islower, charset)), any(map(str.isupper, charset))
-    return str if lower == upper else str.lower if lower else str.upper
+class Codec(ABC):
+    """Class 0 pads. A *path* is (batch, steps) classes; a *spelling* keeps only its characters,
+    in their places, with 0 everywhere else."""
 
-
-def frames_needed(label: str) -> int:
-    """CTC spends a frame on each character, and a blank between equal neighbours."""
-    return len(label) + sum(a == b for a, b in pairwise(label))
-
-
-class CtcCodec:
-    """Class 0 is the blank, and the padding of targets."""
+    #: How many classes come before the characters.
+    specials: int
 
     def __init__(self, charset: str) -> None:
         self.charset = charset
-        self.classes = len(charset) + 1
-        self.ids = {character: number for number, character in enumerate(charset, 1)}
+        self.classes = self.specials + len(charset)
+        self.ids = {character: number for number, character in enumerate(charset, self.specials)}
 
-    def encode(self, labels: Sequence[str]) -> np.ndarray:
-        """(labels, longest label)."""
+    def encode(self, labels: Sequence[str], room: int = 1) -> np.ndarray:
+        """Targets, a row a label, with room for at least `room` characters."""
         lengths = np.fromiter(map(len, labels), np.int64, len(labels))
-        targets = np.zeros((len(labels), lengths.max(initial=1)), np.int32)
+        targets = np.zeros((len(labels), lengths.max(initial=room)), np.int64)
         filled = np.arange(targets.shape[1]) < lengths[:, None]
         targets[filled] = [self.ids[character] for character in "".join(labels)]
         return targets
 
     def decode(self, logits: Tensor) -> tuple[list[str], list[float]]:
-        """Greedy texts and their confidences. logits: (batch, frames, classes)."""
-        chosen, path = logits.float().log_softmax(-1).max(-1)
-        emitted = (path != 0) & (path != torch.nn.functional.pad(path[:, :-1], (1, 0)))
-        counted = emitted | ~emitted.any(1, keepdim=True)
-        confidences = (chosen * counted).sum(1).exp().tolist()
-        rows = (path * emitted).tolist()
-        return ["".join(self.charset[i - 1] for i in row if i) for row in rows], confidences
+        """Greedy texts and their confidences. logits: (batch, steps, classes)."""
+        path = self.best_path(logits)
+        chosen = logits.float().log_softmax(2).gather(2, path[..., None]).squeeze(2)
+        confidences = chosen.where(self._decisive(path), 0).sum(1).exp()
+        return self.texts(path), confidences.tolist()
+
+    def texts(self, path: Tensor) -> list[str]:
+        rows = self.spelling(path).tolist()
+        return ["".join(self.charset[i - self.specials] for i in row if i) for row in rows]
+
+    def truth(self, targets: Tensor) -> Tensor:
+        """The spelling of targets."""
+        return targets * (targets >= self.specials)
+
+    @abstractmethod
+    def best_path(self, logits: Tensor) -> Tensor: ...
+
+    @abstractmethod
+    def spelling(self, path: Tensor) -> Tensor: ...
+
+    @abstractmethod
+    def _decisive(self, path: Tensor) -> Tensor:
+        """The steps whose probabilities make up the confidence."""
+
+    @abstractmethod
+    def losses(self, logits: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
+        """Each sample's loss and weight. The loss of any set is the ratio of their sums."""
+
+
+class CtcCodec(Codec):
+    """Class 0 is also the blank."""
+
+    specials = 1
+
+    def best_path(self, logits: Tensor) -> Tensor:
+        return logits.argmax(2)
+
+    def spelling(self, path: Tensor) -> Tensor:
+        return path * (path != functional.pad(path[:, :-1], (1, 0)))
+
+    def _decisive(self, path: Tensor) -> Tensor:
+        emitted = self.spelling(path) != 0
+        return emitted | ~emitted.any(1, keepdim=True)
+
+    def losses(self, logits: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
+        losses = ctc_losses(logits, targets)
+        return losses, torch.ones_like(losses)
+
+
+class AttentionCodec(Codec):
+    """A row of targets is GO, the characters, EOS and padding."""
+
+    specials = 2
+
+    def encode(self, labels: Sequence[str], room: int = 1) -> np.ndarray:
+        characters = super().encode(labels, room)
+        targets = np.zeros((len(labels), characters.shape[1] + 2), np.int64)
+        targets[:, 1:-1] = characters
+        targets[np.arange(len(labels)), np.count_nonzero(characters, axis=1) + 1] = EOS
+        return targets
+
+    def best_path(self, logits: Tensor) -> Tensor:
+        return logits[..., EOS:].argmax(2) + EOS
+
+    def spelling(self, path: Tensor) -> Tensor:
+        return path * ((path == EOS).cumsum(1) == 0)
+
+    def _decisive(self, path: Tensor) -> Tensor:
+        return functional.pad(path[:, :-1] == EOS, (1, 0)).cumsum(1) == 0
+
+    def losses(self, logits: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
+        wanted = targets[:, 1:]
+        return attention_losses(logits, wanted), (wanted != 0).sum(1)

@@ -1,194 +1,163 @@
-"""From label lists to splits of cached crops, under the label policy."""
+"""From a dataset to its splits of crops."""
 
-import hashlib
 import math
-import os
-from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
-
-import numpy as np
+from functools import cache
 
 from trainers.config import Split
 from trainers.engine.context import Context
-from trainers.engine.images import cached_images
-from trainers.engine.splits import hold_out
-from trainers.engine.trainer import Facts, Prepared
-from trainers.files import unwrap
-from trainers.text_recognition.codec import fold_case, frames_needed
+from trainers.engine.data_report import Source
+from trainers.engine.images import cache_key
+from trainers.engine.mixing import Mixture, batch_counts
+from trainers.engine.trainer import Prepared
 from trainers.text_recognition.config import TextRecognitionConfig
-from trainers.text_recognition.labels import Sample, read_list
-from trainers.text_recognition.layout import find_lists
-from trainers.text_recognition.networks import Crnn
+from trainers.text_recognition.crops import Crops, Part, Store
+from trainers.text_recognition.index import Index
+from trainers.text_recognition.layout import Layout, Survey, require_labels
 from trainers.text_recognition.preprocessing import Resize
+from trainers.text_recognition.selection import Selection, Selector
 
-PIXELS_PER_CHARACTER = 10
-WIDTH_MULTIPLE = 16
+Indexes = dict[Split, list[Index]]
 
 
 @dataclass(frozen=True)
-class Crops:
-    """A split: sample i is `pixels[rows[i]]`, and says `labels[i]`."""
-
-    pixels: np.ndarray
-    rows: np.ndarray
-    labels: list[str]
-
-    def __len__(self) -> int:
-        return len(self.rows)
-
-    def take(self, samples: np.ndarray) -> "Crops":
-        return Crops(self.pixels, self.rows[samples], [self.labels[i] for i in samples])
+class Data:
+    splits: dict[Split, Crops]
+    #: The length of the longest training target.
+    longest: int
+    #: Where the training sources have ratios.
+    mixture: Mixture | None
 
 
-Splits = dict[Split, Crops]
+def prepare_data(config: TextRecognitionConfig, context: Context) -> Prepared[Data]:
+    training = context.task.kind == "train"
+    survey = Survey(context.dataset, config)
+    layout = survey.layout()
+    require_labels(layout, context.task.kind)
+    indexes = _open_indexes(layout, config, context)
+    reports = {split: [index.report() for index in each] for split, each in indexes.items()}
 
+    selection = None
+    if "train" in indexes:
+        scored = [*indexes.get("validation", []), *indexes.get("test", [])]
+        holds_out = "validation" not in indexes
+        dictionary = survey.dictionary() if training else None
+        selection = Selector(
+            config, context, indexes["train"], scored, holds_out, dictionary
+        ).select()
+        facts = selection.facts
+    else:
+        assert context.weights
+        facts = context.weights.about["facts"]
 
-def resize_for(config: TextRecognitionConfig, image_width: int) -> Resize:
-    return Resize(config.channels, config.image_height, image_width, config.resize)
-
-
-def label_policy(
-    config: TextRecognitionConfig, facts: Facts
-) -> Callable[[str], tuple[str, str] | None]:
-    """Why a label cannot be trained on, if so: a reason to count by, and the particulars."""
-    known, width = set(facts["charset"]), facts["image_width"]
-
-    def objection(label: str) -> tuple[str, str] | None:
-        if len(label) > config.max_length:
-            return (
-                "too long",
-                f"has {len(label)} characters; config.max_length is {config.max_length}",
-            )
-        if not known.issuperset(label):
-            stranger = next(character for character in label if character not in known)
-            return "outside the charset", f"has {stranger!r}; add it to config.charset"
-        if (frames := frames_needed(label)) > Crnn.frames(width):
-            return (
-                "too long for CTC",
-                f"needs config.image_width {Crnn.image_width(frames)}, not {width}",
-            )
-        return None
-
-    return objection
-
-
-class LabelList:
-    """One list on its way to a split."""
-
-    def __init__(self, file: Path, root: Path, context: Context) -> None:
-        self.root, self.context = root, context
-        self.source = context.report.source(os.path.relpath(file, root))
-        self.samples: list[Sample] = []
-        for sample in read_list(file, root, self.source):
-            self.samples.append(sample)
-            context.advance()
-        self.source.use(len(self.samples))
-        listed = ascii([(sample.image, sample.label) for sample in self.samples])
-        self.labels_print = (
-            f"{len(self.samples)} labels {hashlib.sha256(listed.encode()).hexdigest()[:12]}"
-        )
-
-    def decode(self, resize: Resize) -> None:
-        files = [f"{self.root}/{sample.image}" for sample in self.samples]
-        self.images = cached_images(files, resize, self.context)
-        for row, why in self.images.errors.items():
-            self.skip(row, "unreadable", f"{self.samples[row].image}: {why}")
-        rows = [row for row in range(len(files)) if row not in self.images.errors]
-        self.source.use(len(rows))
-        self.crops = Crops(
-            self.images.pixels, np.array(rows), [self.samples[r].label for r in rows]
-        )
-
-    def skip(self, row: int, reason: str, what: str) -> None:
-        self.source.skip(reason, f"{self.source.name} line {self.samples[row].line}: {what}")
-        self.source.used -= 1
-
-
-def prepare_splits(config: TextRecognitionConfig, context: Context) -> Prepared[Splits]:
-    root, training = unwrap(context.dataset), context.task.kind == "train"
-    files = find_lists(context.dataset, config)
-    if not training:
-        files = _files_to_score(files, config)
-    lists = {split: LabelList(file, root, context) for split, file in files.items()}
-    trained = context.weights.about if context.weights else {"facts": {}, "fingerprint": {}}
-    foreign = "train" in lists and lists["train"].labels_print != trained["fingerprint"].get(
-        "train labels"
-    )
-    if not training and foreign and config.split in (None, "test"):
-        # A lone list that the weights never saw is a test set.
-        lists = {"test": lists["train"]}
-
-    facts = dict(trained["facts"])
-    if training:
-        facts["image_width"] = config.image_width or _width_for(lists["train"], config, facts)
-    for each in lists.values():
-        each.decode(resize_for(config, facts["image_width"]))
-    if training:
-        seen = {
-            c
-            for label in lists["train"].crops.labels
-            if len(label) <= config.max_length
-            for c in label
-        }
-        inherited = facts.get("charset", "")
-        facts["charset"] = config.characters() or inherited + "".join(sorted(seen - set(inherited)))
-
-    # Only a charset that was asked for says that case does not matter.
-    fold = fold_case(facts["charset"]) if config.charset else str
-    splits = {
-        split: Crops(each.crops.pixels, each.crops.rows, list(map(fold, each.crops.labels)))
-        for split, each in lists.items()
-    }
-    if "train" in splits:
-        if "validation" not in splits:
-            kept, held = hold_out(len(splits["train"]), config)
-            if len(held):
-                splits |= {
-                    "train": splits["train"].take(kept),
-                    "validation": splits["train"].take(held),
-                }
-        splits["train"] = _trainable(splits["train"], lists["train"], label_policy(config, facts))
+    stores = _open_stores(indexes, Resize.of(config, facts), config, context)
+    splits = _splits(indexes, stores, reports, selection)
     context.report.splits = {split: len(crops) for split, crops in splits.items()}
-    fingerprint: dict[str, str] = {}
-    for split, each in lists.items():
-        fingerprint |= {
-            f"{split} labels": each.labels_print,
-            f"{split} images": each.images.digest[:12],
-        }
-    return Prepared(splits, facts, frozenset(splits), fingerprint)
+    mixture = _mixture(layout, splits["train"], config, context) if training else None
+    _announce(layout, context)
+
+    fingerprint = {"charset": _digest([facts["charset"]])}
+    for split, each in indexes.items():
+        fingerprint[f"{split} labels"] = _labels_print(each)
+        fingerprint[f"{split} images"] = _digest([stores[index].digest for index in each])
+    data = Data(splits, selection.longest if selection else 1, mixture)
+    return Prepared(data, facts, frozenset(splits), fingerprint)
 
 
-def _files_to_score(files: dict[Split, Path], config: TextRecognitionConfig) -> dict[Split, Path]:
-    """Only the lists that an evaluation needs."""
-    for split in (config.split,) if config.split else ("test", "validation"):
-        if split != "train" and split in files:
-            return {split: files[split]}
-    return {split: file for split, file in files.items() if split != "test"}
+def _open_indexes(layout: Layout, config: TextRecognitionConfig, context: Context) -> Indexes:
+    """All of them for training; for an evaluation, only those that it needs."""
+    # One for an origin, even if it serves two splits.
+    open_index = cache(lambda origin: Index(origin, layout, context))
+
+    def opened(*splits: Split) -> Indexes:
+        return {split: list(map(open_index, layout.origins(split))) for split in splits}
+
+    if context.task.kind == "train":
+        return opened(*sorted(layout.splits, key=["train", "validation", "test"].index))
+    wanted: tuple[Split, ...] = (config.split,) if config.split else ("test", "validation")
+    for split in wanted:
+        if split != "train" and split in layout.splits:
+            return opened(split)
+    indexes = opened(*layout.splits)
+    assert context.weights
+    trained_on = context.weights.about["fingerprint"].get("train labels")
+    is_lone = list(indexes) == ["train"] and "test" in wanted
+    if is_lone and _labels_print(indexes["train"]) != trained_on:
+        # Labels that the weights never saw, and nothing beside them, are a test set.
+        return {"test": indexes["train"]}
+    return indexes
 
 
-def _width_for(listed: LabelList, config: TextRecognitionConfig, inherited: Facts) -> int:
-    """Room for the characters of nearly every label, and frames for all of them."""
-    labels = [s.label for s in listed.samples if len(s.label) <= config.max_length] or [""]
-    usual = np.quantile([len(label) for label in labels], 0.99)
-    wanted = inherited.get("image_width") or max(32, PIXELS_PER_CHARACTER * usual)
-    needed = Crnn.image_width(max(map(frames_needed, labels)))
-    return (
-        int(wanted)
-        if inherited and wanted >= needed
-        else math.ceil(max(wanted, needed) / WIDTH_MULTIPLE) * WIDTH_MULTIPLE
-    )
+def _open_stores(
+    indexes: Indexes, resize: Resize, config: TextRecognitionConfig, context: Context
+) -> dict[Index, Store]:
+    """The smallest sources are cached, for as long as there is room."""
+    distinct = dict.fromkeys(index for each in indexes.values() for index in each)
+    stores, room = {}, config.cache_megabytes * 2**20
+    for index in sorted(distinct, key=lambda index: len(index.labels)):
+        room -= len(index.labels) * math.prod(resize.shape)
+        stores[index] = Store(index, resize, context, streamed=room < 0)
+    return stores
 
 
-def _trainable(
-    crops: Crops, listed: LabelList, policy: Callable[[str], tuple[str, str] | None]
-) -> Crops:
-    kept = []
-    for index, label in enumerate(crops.labels):
-        if objection := policy(label):
-            listed.skip(crops.rows[index], objection[0], f"{label[:60]!r} {objection[1]}")
-        else:
-            kept.append(index)
-    if not kept:
-        listed.source.use(0)
-    return crops.take(np.array(kept))
+def _splits(
+    indexes: Indexes,
+    stores: dict[Index, Store],
+    reports: dict[Split, list[Source]],
+    selection: Selection | None,
+) -> dict[Split, Crops]:
+    parts: dict[Split, list[Part]] = {"train": [], "validation": [], "test": []}
+    for split, each in indexes.items():
+        for at, (index, source) in enumerate(zip(each, reports[split], strict=True)):
+            store, held = stores[index], None
+            if split == "train":
+                assert selection
+                selected = selection.sources[at]
+                source.recall(selected.report)
+                rows, held = (store.readable(r, source) for r in (selected.trained, selected.held))
+            else:
+                rows = store.readable(index.samples, source)
+            source.use(len(rows))
+            parts[split].append(Part(store, rows))
+            if held is not None and len(held):
+                source.used += len(held)
+                parts["validation"].append(Part(store, held))
+    return {split: Crops(each) for split, each in parts.items() if each}
+
+
+def _mixture(
+    layout: Layout, crops: Crops, config: TextRecognitionConfig, context: Context
+) -> Mixture | None:
+    named = config.train_sources or []
+    ratios = [source.ratio for source in named if source.ratio]
+    if not ratios:
+        return None
+    parts = iter(crops.parts)
+    sizes = [sum(len(next(parts).rows) for _ in group) for group in layout.splits["train"]]
+    counts = batch_counts(ratios, config.batch_size)
+    context.report.batch = {source.path: n for source, n in zip(named, counts, strict=True)}
+    shares = ", ".join(f"{count} from {path}" for path, count in context.report.batch.items())
+    context.notice(f"each batch has {sum(counts)} crops: {shares}")
+    return Mixture(sizes, counts, config.seed)
+
+
+def _announce(layout: Layout, context: Context) -> None:
+    """Data that is left out is too easy to miss in a report."""
+    if layout.unused and context.task.kind == "train":
+        context.notice(
+            f"not using {', '.join(map(layout.name, layout.unused))}: the name tells no split; "
+            "config.train_sources can name it"
+        )
+    for source in context.report.sources:
+        if source.skipped:
+            counts = ", ".join(f"{each.count} {reason}" for reason, each in source.skipped.items())
+            context.notice(f"{source.name}: skipped {counts}; data_report.json has examples")
+
+
+def _labels_print(indexes: list[Index]) -> str:
+    count = sum(index.count for index in indexes)
+    return f"{count} labels {_digest([index.digest for index in indexes])}"
+
+
+def _digest(parts: list[str]) -> str:
+    return cache_key("", parts)[-12:]

@@ -1,8 +1,9 @@
 """Text recognition as the server sees it."""
 
 from trainers.descriptor import Descriptor
-from trainers.text_recognition.config import PRESETS, TextRecognitionConfig
+from trainers.text_recognition.config import TextRecognitionConfig
 from trainers.text_recognition.layout import LAYOUTS, check_dataset
+from trainers.text_recognition.presets import PRESETS
 
 TEXT_RECOGNITION = Descriptor(
     name="text_recognition",

@@ -25,3 +25,14 @@ def ctc_losses(logits: Tensor, targets: Tensor) -> Tensor:
             log_probs.transpose(0, 1), targets.long(), frames, lengths, reduction="none"
         )
     return nll / lengths.clamp(min=1)
+
+
+def attention_losses(logits: Tensor, wanted: Tensor) -> Tensor:
+    """Each sample's cross-entropy, summed over the steps that are not padding.
+
+    logits: (batch, steps, classes); wanted: (batch, steps), padded with 0.
+    """
+    steps = functional.cross_entropy(
+        logits.float().flatten(0, 1), wanted.flatten(), ignore_index=0, reduction="none"
+    )
+    return steps.view_as(wanted).sum(1)

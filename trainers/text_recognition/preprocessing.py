@@ -2,11 +2,14 @@
 
 import math
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, Self
 
 import numpy as np
 from PIL import Image
 from torch import Tensor
+
+from trainers.engine.trainer import Facts
+from trainers.text_recognition.config import TextRecognitionConfig
 
 
 @dataclass(frozen=True)
@@ -15,12 +18,20 @@ class Resize:
     height: int
     width: int
     mode: Literal["pad", "stretch"]
+    turn_tall: bool = False
+
+    @classmethod
+    def of(cls, config: TextRecognitionConfig, facts: Facts) -> Self:
+        size = config.channels, config.image_height, facts["image_width"]
+        return cls(*size, config.resize, config.turn_tall)
 
     @property
     def shape(self) -> tuple[int, int, int]:
         return self.height, self.width, self.channels
 
     def __call__(self, image: Image.Image) -> np.ndarray:
+        if self.turn_tall and image.height > image.width:
+            image = image.transpose(Image.Transpose.ROTATE_90)
         width = self.width
         if self.mode == "pad":
             width = min(width, math.ceil(self.height * image.width / image.height))

@@ -1,9 +1,9 @@
 """Training, scoring and using a text recogniser."""
 
-import json
-from collections.abc import Mapping, Sequence
-from functools import cached_property
+import math
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -17,122 +17,138 @@ from trainers.engine.context import Context
 from trainers.engine.images import decode
 from trainers.engine.trainer import Facts, Media, Prepared, Scores, Trainer, Update
 from trainers.files import walk_images
-from trainers.text_recognition.augmentation import jitter
-from trainers.text_recognition.codec import CtcCodec
+from trainers.text_recognition.augmentation import Distortions, jitter
 from trainers.text_recognition.config import TextRecognitionConfig
-from trainers.text_recognition.data import Splits, label_policy, prepare_splits, resize_for
-from trainers.text_recognition.losses import ctc_losses
-from trainers.text_recognition.metrics import score_texts
-from trainers.text_recognition.networks import Crnn
-from trainers.text_recognition.preprocessing import normalise
+from trainers.text_recognition.data import Data, prepare_data
+from trainers.text_recognition.evaluation import read_crops, write_json_lines
+from trainers.text_recognition.metrics import score_batch
+from trainers.text_recognition.networks import NETWORKS
+from trainers.text_recognition.policy import Policy
+from trainers.text_recognition.preprocessing import Resize, normalise
 
 PREVIEW_CROPS = 10
+#: Targets are padded to one of this many lengths, since each needs a CUDA graph of its own.
+TARGET_LENGTHS = 4
+CHARACTERS_SHOWN = 200
 
 
-class TextRecognition(Trainer[TextRecognitionConfig, Splits]):
+class TextRecognition(Trainer[TextRecognitionConfig, Data]):
     @classmethod
-    def prepare(cls, config: TextRecognitionConfig, context: Context) -> Prepared[Splits]:
-        return prepare_splits(config, context)
+    def prepare(cls, config: TextRecognitionConfig, context: Context) -> Prepared[Data]:
+        return prepare_data(config, context)
 
     def __init__(self, config: TextRecognitionConfig, facts: Facts) -> None:
         super().__init__(config, facts)
-        self.codec = CtcCodec(facts["charset"])
-        self.network = Crnn(config, self.codec.classes)
+        self.network = NETWORKS[config.network](config, facts["charset"])
+        self.distortions = Distortions(config.distort) if config.distort else None
+        self.codec = self.network.codec
+        self.policy, self.resize = Policy(config, facts), Resize.of(config, facts)
 
     def compilable(self) -> Sequence[nn.Module]:
-        return [self.network.backbone]
+        return self.network.compilable()
 
     def load_weights(self, weights: Weights) -> list[str]:
         """With another charset, characters that both have keep their rows."""
-        earlier = CtcCodec(weights.about["facts"]["charset"]).ids
-        shared = {0: 0} | {i: earlier[c] for c, i in self.codec.ids.items() if c in earlier}
-        tensors = dict(weights.tensors)
-        for name, ours in self.saved_tensors().items():
-            if ".classifier." in name and tensors[name].shape[1:] == ours.shape[1:]:
-                rows = ours.cpu().clone()
-                rows[list(shared)] = tensors[name][list(shared.values())]
-                tensors[name] = rows
+        ours, theirs = self.codec, type(self.codec)(weights.about["facts"]["charset"])
+        shared = {special: special for special in range(ours.specials)}
+        shared |= {ours.ids[c]: theirs.ids[c] for c in ours.charset if c in theirs.ids}
+        tensors, resized = dict(weights.tensors), []
+        for name, axis in self.network.CLASS_AXES.items():
+            key = f"network.{name}"
+            if key not in tensors:
+                continue
+            fresh = self.get_parameter(key).detach().cpu().clone()
+            new, old = fresh.movedim(axis, 0), tensors[key].movedim(axis, 0)
+            # A decoder's input weights have the picture's features before the classes.
+            features = len(new) - ours.classes
+            if old.shape == (features + theirs.classes, *new.shape[1:]):
+                new[:features] = old[:features]
+                new[features:][list(shared)] = old[features:][list(shared.values())]
+                tensors[key] = fresh
+                resized.append(name)
         self.restore(tensors)
-        new = "".join(c for c in self.codec.charset if c not in earlier)
-        return [f"{len(new)} characters are new and start untrained: {new[:200]!r}"] if new else []
+        notes = []
+        if added := "".join(c for c in ours.charset if c not in theirs.ids):
+            notes.append(
+                f"{len(added)} characters are new and start untrained in {', '.join(resized)}: "
+                f"{added[:CHARACTERS_SHOWN]!r}"
+            )
+        if gone := "".join(c for c in theirs.charset if c not in ours.ids):
+            notes.append(f"{len(gone)} characters are dropped: {gone[:CHARACTERS_SHOWN]!r}")
+        return notes
 
-    def plan(self, epoch: int, rng: np.random.Generator) -> np.ndarray:
-        return shuffled(len(self.data["train"]), self.config.batch_size, rng)
-
-    @cached_property
-    def _targets(self) -> np.ndarray:
-        return self.codec.encode(self.data["train"].labels)
+    def plan(self, epoch: int, rng: np.random.Generator) -> Sequence[Keys] | np.ndarray:
+        if self.data.mixture:
+            return self.data.mixture.plan(epoch)
+        return shuffled(len(self.data.splits["train"]), self.config.batch_size, rng)
 
     def load(self, keys: Keys, draws: Draws) -> Batch:
-        crops = self.data["train"]
-        pixels, targets = crops.pixels[crops.rows[keys]], self._targets[keys]
+        pixels, labels = self.data.splits["train"].draw(keys, draws.uniform())
+        texts, room = list(map(self.policy.target, labels)), self.data.longest
+        # The parts of an accumulated batch would multiply the number of shapes.
+        if self.config.accumulate == 1:
+            grain = math.ceil(room / TARGET_LENGTHS)
+            room = min(room, math.ceil(max(map(len, texts)) / grain) * grain)
+        targets = self.codec.encode(texts, room)
         return {"pixels": torch.from_numpy(pixels), "targets": torch.from_numpy(targets)}
 
     def step(self, batch: Batch, update: Update) -> dict[str, Tensor]:
-        images = normalise(batch["pixels"])
+        images, targets, codec = normalise(batch["pixels"]), batch["targets"], self.codec
+        if self.distortions:
+            images = self.distortions(images)
         if self.config.jitter:
             images = jitter(images, self.config.jitter)
-        loss = ctc_losses(self.network(images), batch["targets"]).mean()
+        logits = self.network(images, targets)
+        losses, weights = codec.losses(logits, targets)
+        loss = losses.sum() / weights.sum()
         update("main", loss)
-        return {"loss": loss}
+        guess = codec.spelling(codec.best_path(logits.detach()))
+        return {"loss": loss, **score_batch(guess, codec.truth(targets))}
 
     @property
     def _inference_batch(self) -> int:
         return max(1, 2 * self.config.batch_size // self.config.accumulate)
 
     def evaluate(self, split: Split, context: Context, folder: Path | None) -> Scores:
-        crops, objection = self.data[split], label_policy(self.config, self.facts)
-        # A label that the network cannot spell counts in the scores, but has no loss.
-        spellable = ["" if objection(label) else label for label in crops.labels]
-
-        def load(part: slice) -> Batch:
-            pixels, targets = crops.pixels[crops.rows[part]], self.codec.encode(spellable[part])
-            return {"pixels": torch.from_numpy(pixels), "targets": torch.from_numpy(targets)}
-
-        predictions, loss = [], 0.0
-        for _, batch in context.batches(len(crops), self._inference_batch, load):
-            logits = self.network(normalise(batch["pixels"]))
-            predictions += self.codec.decode(logits)[0]
-            losses = ctc_losses(logits, batch["targets"])
-            loss += float(losses.masked_fill(batch["targets"][:, 0] == 0, 0).sum())
-        counted = sum(map(bool, spellable))
-        scores: Scores = {"loss": loss / counted} if counted else {}
-        texts = score_texts(predictions, crops.labels, self.config.protocol)
-        return {**scores, **texts, "protocol": self.config.protocol}
+        crops = self.data.splits[split]
+        readings = read_crops(self.network, crops, self.policy, self._inference_batch, context)
+        scores = readings.scores(self.config.protocol)
+        if folder:
+            readings.write(folder, self.config.protocol)
+        return scores
 
     def _read(self, pixels: np.ndarray, device: torch.device) -> tuple[list[str], list[float]]:
-        return self.codec.decode(self.network(normalise(torch.from_numpy(pixels).to(device))))
+        state = self.network.encode(normalise(torch.from_numpy(pixels).to(device)))
+        return self.codec.decode(self.network.greedy(state))
 
     def predict(self, context: Context, folder: Path) -> Scores:
-        root, resize = context.dataset, resize_for(self.config, self.facts["image_width"])
+        root, source = context.dataset, context.report.source("images")
         names, size = list(walk_images(root)), self._inference_batch
         chunks = [names[start : start + size] for start in range(0, len(names), size)]
-        decoded = context.each(lambda chunk: decode([f"{root}/{n}" for n in chunk], resize), chunks)
-        source, written = context.report.source("images"), 0
-        # A file name that is not Unicode is written as a JSON escape.
-        with open(
-            folder / "predictions.jsonl", "w", encoding="utf-8", errors="backslashreplace"
-        ) as out:
+
+        def answers() -> Iterator[dict[str, Any]]:
+            decoded = context.each(
+                lambda chunk: decode([f"{root}/{name}" for name in chunk], self.resize), chunks
+            )
             for chunk, (pixels, errors) in zip(chunks, decoded, strict=True):
-                answers = zip(chunk, *self._read(pixels, context.device), strict=True)
-                for index, (name, text, confidence) in enumerate(answers):
-                    if index in errors:
-                        source.skip("unreadable", f"{name}: {errors[index]}")
-                        continue
-                    answer = {"file": name, "text": text, "confidence": confidence}
-                    out.write(json.dumps(answer, ensure_ascii=False) + "\n")
-                    written += 1
-        source.use(written)
-        return {"predictions": written, "skipped": len(names) - written}
+                read = zip(chunk, *self._read(pixels, context.device), strict=True)
+                for at, (name, text, confidence) in enumerate(read):
+                    if at in errors:
+                        source.skip("unreadable", f"{name}: {errors[at]}")
+                    else:
+                        yield {"file": name, "text": text, "confidence": confidence}
+
+        source.use(write_json_lines(folder / "predictions.jsonl", answers()))
+        return {"predictions": source.used, "skipped": len(names) - source.used}
 
     def preview(self, context: Context) -> Mapping[str, Media]:
-        crops = self.data.get("validation") or self.data["train"]
-        crops = crops.take(
-            np.linspace(0, len(crops) - 1, min(PREVIEW_CROPS, len(crops)), dtype=int)
-        )
-        pixels = crops.pixels[crops.rows]
-        answers = zip(crops.labels, *self._read(pixels, context.device), strict=True)
-        lines = [f"{truth}\t{text}\t{confidence:.3f}\n" for truth, text, confidence in answers]
+        crops = self.data.splits.get("validation") or self.data.splits["train"]
+        spread = np.linspace(0, len(crops) - 1, min(PREVIEW_CROPS, len(crops)), dtype=int)
+        pixels, labels, _ = crops.read(spread)
+        if not labels:
+            return {}
+        read = zip(map(self.policy.truth, labels), *self._read(pixels, context.device), strict=True)
+        lines = [f"{truth}\t{text}\t{confidence:.3f}\n" for truth, text, confidence in read]
         stacked = np.concatenate(list(pixels))
         return {
             "crops": Image.fromarray(stacked[..., 0] if self.config.channels == 1 else stacked),

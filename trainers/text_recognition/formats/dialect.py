@@ -1,0 +1,112 @@
+"""Telling from its first lines whether a file lists images with labels, and how."""
+
+import csv
+import re
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+
+from trainers.files import IMAGE_SUFFIXES, START_CHARACTERS, read_start
+
+SUFFIX = f"(?i:{'|'.join(map(re.escape, IMAGE_SUFFIXES))})"
+NAMES_IMAGE = re.compile(rf'{SUFFIX}["\]\s]*$')
+MJSYNTH_NAME = re.compile(r"(?:^|[/\\])\d+_([^/\\]+)_(\d+)\.\w+$")
+SEPARATORS = "\t", ";", ",", "|", " "
+LABEL_HEADING = re.compile(
+    r"(?i)\W*(label|word|text|transcript(ion)?|gt|(ground.?)?truth|annotation)s?\W*"
+)
+LINES_SAMPLED = 100
+#: A title and a header, with a line to spare.
+LINES_BEFORE_ENTRIES = 3
+
+
+@dataclass(frozen=True)
+class Dialect:
+    separator: str
+    first_line: int
+    #: For a table, the columns of the image and of the label. Otherwise a line has two parts, and
+    #: the label may hold the separator.
+    columns: tuple[int, int] | None = None
+    #: The number of columns that a table's rows may fill.
+    width: int = 2
+    #: There are more columns, and nothing says which is the label.
+    ambiguous: bool = False
+    #: The format's own writers never put quotes around a label.
+    literal: bool = False
+    #: MJSynth: the label is in the image's name.
+    named_by_label: bool = False
+
+
+def sniff(file: Path) -> Dialect | None:
+    start = read_start(file)
+    whole = start.split("\n")[: -1 if len(start) == START_CHARACTERS else None]
+    filled = [(number, line) for number, line in enumerate(whole, 1) if not is_blank(line)]
+    lines = dict(filled[:LINES_SAMPLED])
+    votes = Counter(
+        (separator, column)
+        for separator in SEPARATORS
+        for line in lines.values()
+        if (column := _image_column(line, separator)) is not None
+    )
+    if not votes:
+        return None
+    (separator, column), count = votes.most_common(1)[0]
+    if 2 * count < len(lines) - LINES_BEFORE_ENTRIES:
+        return None
+    entries = [line for line in lines.values() if _image_column(line, separator) == column]
+    first = next(n for n, line in lines.items() if re.search(rf"{SUFFIX}\b", line))
+    if separator == " ":
+        return Dialect(" ", first, literal=True, named_by_label=all(map(_is_mjsynth, entries)))
+    above = [line for number, line in lines.items() if number < first]
+    header = _cells(above[-1], separator) if above else []
+    return _arrangement(separator, first, column, header, [_cells(e, separator) for e in entries])
+
+
+def _arrangement(
+    separator: str, first: int, column: int, header: list[str], rows: list[list[str]]
+) -> Dialect:
+    narrowest = min(map(len, rows))
+    has_header = sum(map(bool, header)) > 1 and len(header) <= max(map(len, rows))
+    literal = separator == "\t" or header == ["filename", "words"]
+    two_parts = Dialect(separator, first, literal=literal)
+    if has_header:
+        if len(header) == 2 and column == 0:
+            return two_parts
+        others = [at for at, heading in enumerate(header) if heading and at != column]
+        named = [at for at in others if LABEL_HEADING.fullmatch(header[at])]
+        candidates = named or others
+    else:
+        # After a tab, more cells are a size or a flaw. Elsewhere, they may be a label's commas.
+        if column == 0 and (narrowest <= 2 or separator == "\t"):
+            return two_parts
+        candidates = list({at for row in rows for at, cell in enumerate(row) if cell} - {column})
+    if len(candidates) != 1:
+        return Dialect(separator, first, ambiguous=True)
+    return Dialect(separator, first, (column, candidates[0]), len(header) * has_header or narrowest)
+
+
+def is_blank(line: str) -> bool:
+    """Spreadsheets write an empty row as its separators."""
+    return not line.strip('\t;,| "\ufeff\x1a\xa0')
+
+
+def _cells(line: str, separator: str) -> list[str]:
+    cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+    return [cell.strip() for cell in cells]
+
+
+def _image_column(line: str, separator: str) -> int | None:
+    cells = line.strip(" ").split(separator)
+    column = next((at for at, cell in enumerate(cells) if NAMES_IMAGE.search(cell)), None)
+    if column is None or len(cells) == 1:
+        return None
+    if separator == " ":
+        # Earlier spaces are part of the path.
+        return 0 if column < len(cells) - 1 else None
+    return column
+
+
+def _is_mjsynth(line: str) -> bool:
+    name, _, number = line.strip().rpartition(" ")
+    match = MJSYNTH_NAME.search(name)
+    return bool(match and match[2] == number)

@@ -1,0 +1,34 @@
+"""docTR's labels.json: an object from an image's name to its label."""
+
+import json
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from trainers.errors import DataError
+from trainers.files import read_lines, read_start
+from trainers.text_recognition.formats.dialect import SUFFIX
+from trainers.text_recognition.formats.entries import Entry, Flaw
+
+START = re.compile(rf"""(?s)[^{{\[]*{{[^"']*["'][^"]+?{SUFFIX}["']\s*:\s*[^\s{{\[]""")
+
+
+def is_label_object(file: Path) -> bool:
+    return bool(START.match(read_start(file)))
+
+
+def read_label_object(file: Path) -> Iterator[Entry | Flaw]:
+    try:
+        # A label typed as a number keeps its digits.
+        pairs = json.loads(
+            "\n".join(read_lines(file)), object_pairs_hook=tuple, parse_int=str, parse_float=str
+        )
+    except json.JSONDecodeError as error:
+        raise DataError(f"{file.name} line {error.lineno} is not JSON: {error.msg}") from None
+    if not isinstance(pairs, tuple):
+        raise DataError(f'{file.name} should be a JSON object such as {{"1.png": "label"}}')
+    for number, (name, label) in enumerate(pairs, 1):
+        if isinstance(label, str):
+            yield number, [name.strip()], label
+        else:
+            yield Flaw(number, "with a label that is not text", name)

@@ -1,0 +1,38 @@
+"""A text file for each image, beside it or in a folder of their own."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from trainers.errors import DataError
+from trainers.files import Finder, read_lines, walk_images
+from trainers.text_recognition.formats.entries import Entry, Flaw
+
+IMAGE_FOLDERS = {"img", "imgs", "image", "images"}
+LABEL_FOLDERS = {"label", "labels", "gt", "txt", "annotations"}
+
+
+def label_names(image: str) -> list[str]:
+    """What an image's label file may be called. Tesseract's are `.gt.txt`."""
+    stem = os.path.splitext(image)[0]
+    return [f"{stem}.txt", f"{stem}.gt.txt", f"{image}.txt"]
+
+
+def pair_up(images: Path, labels: Path) -> Iterator[tuple[str, str | None]]:
+    """Each image's name, with the path of its label file if it has one."""
+    find = Finder(labels)
+    for image in walk_images(images):
+        # Side by side, a folder below is a source of its own.
+        if images != labels or "/" not in image:
+            yield image, next(filter(os.path.isfile, map(find, label_names(image))), None)
+
+
+def read_sidecars(pairs: list[tuple[str, str | None]]) -> Iterator[Entry | Flaw]:
+    for number, (image, file) in enumerate(pairs, 1):
+        if file is None:
+            yield Flaw(number, "without a label file", image)
+            continue
+        try:
+            yield number, [image], "\n".join(read_lines(Path(file)))
+        except DataError as error:
+            raise DataError(f"the label of {image}: {error}") from None

@@ -1,0 +1,169 @@
+"""Which rows of the training sources are trained on, and which are held out.
+
+This looks at every label, so the outcome is cached.
+"""
+
+import json
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from trainers.engine.columns import append_numbers, map_numbers
+from trainers.engine.context import Context
+from trainers.engine.data_report import Source
+from trainers.engine.images import cache_key
+from trainers.engine.splits import hold_out
+from trainers.engine.trainer import Facts
+from trainers.files import plain
+from trainers.text_recognition.config import TextRecognitionConfig
+from trainers.text_recognition.facts import derive_facts
+from trainers.text_recognition.index import Index
+from trainers.text_recognition.policy import Policy
+
+#: Part of the cache key: raise it when the policy or the facts change.
+SELECTION_VERSION = 1
+#: The settings that the outcome depends on.
+SETTINGS = {
+    "network",
+    "image_height",
+    "image_width",
+    "charset",
+    "use_space_char",
+    "unknown_characters",
+    "max_length",
+    "usage_ratio",
+    "validation_share",
+    "validation_limit",
+    "split_seed",
+}
+
+
+@dataclass(frozen=True)
+class Selected:
+    trained: np.ndarray
+    held: np.ndarray
+    #: For `Source.recall`.
+    report: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Selection:
+    facts: Facts
+    #: The length of the longest target.
+    longest: int
+    sources: list[Selected]
+
+
+@dataclass(frozen=True)
+class Selector:
+    config: TextRecognitionConfig
+    context: Context
+    training: list[Index]
+    #: The validation and test sources, whose images must not be trained on.
+    scored: list[Index]
+    holds_out: bool
+    dictionary: str | None
+
+    def select(self) -> Selection:
+        context = self.context
+        key = cache_key(
+            "selection",
+            SELECTION_VERSION,
+            self.config.model_dump(include=SETTINGS),
+            [[each.key for each in group] for group in (self.training, self.scored)],
+            (self.holds_out, self.dictionary, context.task.kind, self._inherited),
+        )
+        folder = context.cached(key, self._write)
+        about = json.loads((folder / "about.json").read_text())
+        sources = [
+            Selected(map_numbers(folder / f"trained{at}"), map_numbers(folder / f"held{at}"), each)
+            for at, each in enumerate(about["reports"])
+        ]
+        return Selection(about["facts"], about["longest"], sources)
+
+    @property
+    def _inherited(self) -> Facts:
+        facts: Facts = self.context.weights.about["facts"] if self.context.weights else {}
+        return facts
+
+    def _write(self, folder: Path) -> None:
+        config = self.config
+        used = [
+            index.samples[: math.floor(round(config.usage_ratio * index.count, 6))]
+            for index in self.training
+        ]
+        facts = self._inherited
+        if self.context.task.kind == "train":
+            facts = derive_facts(self._labels(used), config, self.dictionary, facts)
+        total = sum(map(len, used))
+        parts = [self._part(rows, total) for rows in used]
+        reserved = self._reserved([held for _, held in parts])
+        policy, reports, longest = Policy(config, facts), [], 1
+        for at, (index, (rows, held)) in enumerate(zip(self.training, parts, strict=True)):
+            source = Source(index.name)
+            if left := index.count - len(used[at]):
+                source.skip("beyond config.usage_ratio", f"the last {left} of {index.name}", left)
+            trained, length = self._trainable(index, rows, policy, source)
+            append_numbers(folder / f"trained{at}", self._unseen(index, trained, reserved, source))
+            append_numbers(folder / f"held{at}", held)
+            reports.append(source.as_json())
+            longest = max(longest, length)
+        about = {"facts": facts, "longest": longest, "reports": reports}
+        (folder / "about.json").write_text(json.dumps(about))
+
+    def _labels(self, used: list[np.ndarray]) -> Iterator[list[str]]:
+        for index, rows in zip(self.training, used, strict=True):
+            for _, labels in index.labels.chunks(rows):
+                self.context.advance()
+                yield labels
+
+    def _part(self, rows: np.ndarray, total: int) -> tuple[np.ndarray, np.ndarray]:
+        if not self.holds_out or not len(rows):
+            return rows, rows[:0]
+        most = math.ceil(self.config.validation_limit * len(rows) / total)
+        kept, held = hold_out(len(rows), self.config, most)
+        return rows[kept], rows[held]
+
+    def _reserved(self, held: list[np.ndarray]) -> set[str]:
+        """The images that are scored, unless the config names one source for both uses."""
+        names: set[str] = set()
+        for index in self.scored:
+            if index.images and index not in self.training:
+                names.update(map(plain, index.images))
+        for index, rows in zip(self.training, held, strict=True):
+            if index.images:
+                names.update(plain(index.images[row]) for row in rows)
+        return names
+
+    def _trainable(
+        self, index: Index, rows: np.ndarray, policy: Policy, source: Source
+    ) -> tuple[np.ndarray, int]:
+        """The rows whose labels pass, and the longest target among them."""
+        passes, longest = np.ones(len(index.labels), bool), 1
+        for chunk, labels in index.labels.chunks(rows):
+            self.context.advance(chunk[0], len(passes))
+            for row, label in zip(chunk, labels, strict=True):
+                if objection := policy.objection(target := policy.target(label)):
+                    example = f"{index.where(row)}: {label[:60]!r} {objection.particulars}"
+                    source.skip(objection.reason, example)
+                    passes[row] = False
+                elif len(target) > longest:
+                    longest = len(target)
+        return rows[passes[rows]], longest
+
+    def _unseen(
+        self, index: Index, rows: np.ndarray, reserved: set[str], source: Source
+    ) -> np.ndarray:
+        if not index.images or not reserved:
+            return rows
+        seen = []
+        for chunk, names in index.images.chunks(rows):
+            self.context.advance(chunk[0], len(index.images))
+            seen += [row for row, name in zip(chunk, names, strict=True) if plain(name) in reserved]
+        for row in seen:
+            source.skip("also in the validation or test data", index.where(row))
+        return np.setdiff1d(rows, seen, assume_unique=True)
