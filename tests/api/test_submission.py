@@ -51,7 +51,7 @@ def test_a_dry_run_resolves_and_queues_nothing(api, body):
         ({"config": {"steps": 5, "epochs": 5}}, "config", "either steps or epochs"),
         ({"config": {"accumulate": 99}}, "config", "at most batch_size"),
         ({"config": {"charset": "aba"}}, "config.charset", "'a' is in the charset twice"),
-        ({"config": {"train_list": "../x.txt"}}, "config.train_list", "relative to its folder"),
+        ({"config": {"train_sources": "../x.txt"}}, "config.train_sources", "relative to its"),
         ({"trainer": "text-recognition"}, "trainer", "did you mean 'text_recognition'?"),
         ({"trainer": None}, "trainer", "choose from text_recognition"),
         ({"preset": "Small"}, "preset", "did you mean 'small'?"),
