@@ -17,13 +17,14 @@ from torch import Tensor
 from torch.nn import functional
 from torch.utils.data import DataLoader, Dataset
 
+from trainers.text_recognition.codec import Codec, CtcCodec
 from trainers.text_recognition.config import TextRecognitionConfig
 from trainers.text_recognition.preprocessing import Resize
 from trainers.text_recognition.trainer import TextRecognition
 
 
 class Words(Dataset[tuple[Tensor, Tensor]]):
-    def __init__(self, folder: Path, resize: Resize, codec: Any) -> None:
+    def __init__(self, folder: Path, resize: Resize, codec: Codec) -> None:
         rows = [line.split("\t") for line in (folder / "gt_train.txt").read_text().splitlines()]
         self.files, self.resize = [folder / name for name, _ in rows], resize
         self.targets = torch.from_numpy(codec.encode([label for _, label in rows])).long()
@@ -49,12 +50,15 @@ class Recogniser(lightning.LightningModule):
 
     def training_step(self, batch: tuple[Tensor, Tensor], _index: int) -> Tensor:
         images, targets = batch
-        logits = self.network(images.contiguous(memory_format=self.layout))
-        lengths = (targets != 0).sum(1)
-        frames = torch.full_like(lengths, logits.shape[1])
-        loss = functional.ctc_loss(
-            logits.float().log_softmax(-1).transpose(0, 1), targets, frames, lengths
-        )
+        logits = self.network(images.contiguous(memory_format=self.layout), targets).float()
+        if isinstance(self.network.codec, CtcCodec):
+            lengths = (targets != 0).sum(1)
+            frames = torch.full_like(lengths, logits.shape[1])
+            loss = functional.ctc_loss(
+                logits.log_softmax(-1).transpose(0, 1), targets, frames, lengths
+            )
+        else:
+            loss = functional.cross_entropy(logits.mT, targets[:, 1:], ignore_index=0)
         self.log("loss", loss)
         return loss
 
@@ -75,12 +79,10 @@ def fit(
     logging.getLogger("lightning.pytorch").setLevel(logging.ERROR)
     os.environ["TORCHINDUCTOR_CACHE_DIR"] = str(folder / "peer-cache")
     width = config.image_width or 80
-    ours = TextRecognition(config, {"charset": config.characters(), "image_width": width})
-    words = Words(
-        folder / "words",
-        Resize(config.channels, config.image_height, width, config.resize),
-        ours.codec,
+    ours = TextRecognition(
+        config, {"charset": config.characters(), "image_width": width, "fold_case": True}
     )
+    words = Words(folder / "words", ours.resize, ours.codec)
     loading: dict[str, Any] = {}
     if tuned:
         torch.set_float32_matmul_precision("high")
