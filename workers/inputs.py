@@ -28,11 +28,11 @@ class Inputs:
     backend: Backend
     lease: Lease
     folder: Path
-    abandoned: threading.Event
+    give_up: threading.Event
 
     def resume_point(self) -> tuple[Path | None, Path | None]:
         """The newest sound checkpoint and its best weights. The job is put back to it."""
-        checkpoints = persist(self._read_checkpoints, self.abandoned)
+        checkpoints = persist(self._read_checkpoints, self.give_up)
         damage: list[str] = []
         for checkpoint in checkpoints.values():
             try:
@@ -47,7 +47,7 @@ class Inputs:
             except Damaged as error:
                 damage.append(str(error))
                 continue
-            persist(partial(self._rewind, checkpoint, damage), self.abandoned)
+            persist(partial(self._rewind, checkpoint, damage), self.give_up)
             return resume, best
         if damage:
             raise JobError(
@@ -55,7 +55,7 @@ class Inputs:
                 f"no checkpoint is usable: {'; '.join(dict.fromkeys(damage))}. "
                 "Restore the files and resume, or submit the job anew",
             )
-        persist(partial(self._rewind, None, []), self.abandoned)
+        persist(partial(self._rewind, None, []), self.give_up)
         return None, None
 
     def weights(self, job: Job) -> Path:
@@ -63,7 +63,7 @@ class Inputs:
             with self.backend.database.read() as session:
                 return find_checkpoint(session, str(job.source_id), str(job.source_step))
 
-        checkpoint = persist(find, self.abandoned)
+        checkpoint = persist(find, self.give_up)
         if checkpoint is None:
             raise JobError(
                 "weights_gone", f"job {job.source_id} no longer has step {job.source_step}"
@@ -86,7 +86,7 @@ class Inputs:
                 try:
                     persist(
                         partial(self.backend.storage.get, f"{checkpoint.key}/{name}", file),
-                        self.abandoned,
+                        self.give_up,
                     )
                 except FileNotFoundError:
                     file.unlink(missing_ok=True)

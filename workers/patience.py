@@ -18,7 +18,7 @@ RESERVE_BYTES = 16 * 2**20
 
 
 class Abandoned(Exception):
-    """The worker has given the attempt up: it lost the lease, or must exit now."""
+    """The worker has given up waiting: it lost the lease, or was told to stop."""
 
 
 def persist(

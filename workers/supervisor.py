@@ -16,7 +16,7 @@ from app.services.datasets import dataset_folder
 from app.services.tidying import add_chore, job_folder
 from app.tables import Job
 from trainers.errors import DiskFull, JobError, is_disk_full
-from trainers.protocol import Failed, Outcome, Task
+from trainers.protocol import Failed, Outcome, Stopped, Task
 from trainers.registry import TRAINERS
 from workers.devices import Device
 from workers.inputs import Inputs
@@ -50,19 +50,20 @@ class Supervisor(threading.Thread):
         self._recorder = Recorder(backend, lease, folder, self._abandoned)
         self._deadline = time.monotonic() + (job.timeout_seconds or math.inf) - job.run_seconds
         self._process: JobProcess | None = None
-        self._stopping = False
+        self._stopping = threading.Event()
         self._lock = threading.Lock()
 
     def stop(self) -> None:
         """Have the job save a checkpoint and end the attempt."""
         with self._lock:
-            if self._process and not self._stopping:
+            if self._process and not self._stopping.is_set():
                 self._process.ask_to_stop()
-            self._stopping = True
+            self._stopping.set()
 
     def abandon(self) -> None:
         """Kill the job's process, and write nothing more."""
         self._abandoned.set()
+        self._stopping.set()
         with self._lock:
             if self._process:
                 self._process.kill()
@@ -85,13 +86,7 @@ class Supervisor(threading.Thread):
             with ExitStack() as stack:
                 stack.callback(shutil.rmtree, self._folder, ignore_errors=True)
                 self._reserve.fill()
-                task = self._gather_task(stack)
-                try:
-                    listener = self._start(task, stack)
-                except (EOFError, OSError) as error:  # Such as a killed forkserver.
-                    self._recorder.record([Died(f"the job's process did not start: {error}")])
-                else:
-                    self._follow(listener)
+                self._run_process(stack)
         except (LeaseLost, Abandoned):
             raise
         except Exception as error:
@@ -105,17 +100,30 @@ class Supervisor(threading.Thread):
                 failure = Failed("worker_error", f"{type(error).__name__}: {error}")
             self._recorder.record_failure(printable(traceback.format_exc()), failure)
 
+    def _run_process(self, stack: ExitStack) -> None:
+        try:
+            task = self._gather_task(stack)
+        except Abandoned:  # Asked to stop while its inputs were out of reach.
+            self._recorder.record([Stopped()])
+            return
+        try:
+            listener = self._start(task, stack)
+        except (EOFError, OSError) as error:  # Such as a killed forkserver.
+            self._recorder.record([Died(f"the job's process did not start: {error}")])
+            return
+        self._follow(listener)
+
     def _gather_task(self, stack: ExitStack) -> Task:
         backend, job = self._backend, self._job
         self._folder.mkdir(parents=True)
-        inputs = Inputs(backend, self._lease, self._folder / "inputs", self._abandoned)
+        inputs = Inputs(backend, self._lease, self._folder / "inputs", self._stopping)
         resume, best = inputs.resume_point()
         return Task(
             kind=job.kind,
             descriptor=TRAINERS[job.trainer],
             config=job.config,
             dataset=persist(
-                lambda: stack.enter_context(dataset_folder(backend, job.dataset)), self._abandoned
+                lambda: stack.enter_context(dataset_folder(backend, job.dataset)), self._stopping
             ),
             folder=self._folder,
             cache=backend.cache,
@@ -136,7 +144,7 @@ class Supervisor(threading.Thread):
     def _attach(self, process: JobProcess | None) -> None:
         with self._lock:
             self._process = process
-            if process and self._stopping:
+            if process and self._stopping.is_set():
                 process.ask_to_stop()
 
     def _follow(self, listener: Listener) -> None:

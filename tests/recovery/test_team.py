@@ -91,6 +91,15 @@ def test_a_job_rides_out_a_database_outage_and_loses_no_metric(team, running, aw
     assert points["times"][-1] - points["times"][0] > LEASE_SECONDS + 1
 
 
+def test_a_job_that_waits_for_the_storage_can_be_cancelled(team):
+    trained = team.api.wait(team.api.train("words", {"steps": 1}))["id"]
+    with team.storage_failing():
+        job_id = team.api.submit(kind="evaluate", weights=trained)
+        team.api.wait_for_step(job_id, 0)
+        team.api.act(job_id, "cancel")
+        team.api.wait(job_id, "cancelled")
+
+
 def test_a_transaction_that_freezes_lets_go_of_its_job(team, running):
     settings = Settings(database_url=team.postgres.url(), lease_seconds=1)
     with (
