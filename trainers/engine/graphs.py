@@ -63,8 +63,8 @@ class Graphed:
 
     def _record(self, parts: Parts) -> tuple[torch.cuda.CUDAGraph, Parts]:
         inputs = [(samples, moved(batch, self._device)) for samples, batch in parts]
-        graph, stream = torch.cuda.CUDAGraph(), torch.cuda.current_stream()
+        graph = torch.cuda.CUDAGraph()
         # Loader threads pin memory meanwhile, which the default error mode forbids.
-        with torch.cuda.graph(graph, self._pool, stream, capture_error_mode="thread_local"):
+        with torch.cuda.graph(graph, self._pool, capture_error_mode="thread_local"):
             self._step(inputs)
         return graph, inputs

@@ -45,6 +45,10 @@ class Optimizer:
         on_gpu = device.type == "cuda"
         self.inner = _build(self.settings, [{"params": g.parameters} for g in groups], on_gpu)
         self._factors = [group.lr_factor for group in groups]
+        if self.settings.name == "sgd" and self.settings.momentum:
+            # Fused SGD leaves it uninitialised if fp16 skips the first update.
+            for parameter in self.parameters:
+                self.inner.state[parameter]["momentum_buffer"] = torch.zeros_like(parameter)
         if on_gpu:
             # A CUDA graph would freeze a Python number.
             for group in self.inner.param_groups:

@@ -53,7 +53,7 @@ def start_device(task: Task) -> None:
             'that fits the driver, or submit with "resources": {"device": "cpu"}',
         )
     torch.set_float32_matmul_precision("high")
-    # Graphs cannot be recorded on the default stream.
+    # A graph cannot be recorded if autograd still ties a parameter to the default stream.
     torch.cuda.set_stream(torch.cuda.Stream())
 
 
