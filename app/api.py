@@ -6,14 +6,14 @@ from contextlib import asynccontextmanager
 from importlib.metadata import version
 from typing import Any
 
-from fastapi import FastAPI
+from fastapi import Depends, FastAPI
 from fastapi.middleware.cors import CORSMiddleware
 
 from app.routes import datasets, health, jobs, outputs, trainers
 from app.routes.middleware import JsonBodies, LocalOnly
 from app.routes.openapi import complete_schema
 from app.routes.problems import handle_problems
-from app.routes.state import State
+from app.routes.state import State, refuse_unknown_parameters
 
 
 class Api(FastAPI):
@@ -36,6 +36,8 @@ def create_api(state: State) -> FastAPI:
         version=version("traindock"),
         lifespan=lifespan,
         redoc_url=None,
+        redirect_slashes=False,  # curl shows a redirect as nothing at all.
+        dependencies=[Depends(refuse_unknown_parameters)],
         generate_unique_id_function=lambda route: route.name,
     )
     api.state.traindock = state

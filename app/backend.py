@@ -13,7 +13,7 @@ from app.errors import StartupError
 from app.home import make_home
 from app.migrate import migrate
 from app.settings import GB, Settings
-from app.storage import Storage, StorageUnavailable, open_storage
+from app.storage import MARKER, Storage, StorageUnavailable, open_storage
 from app.tables import Installation
 from trainers.cache import Cache
 
@@ -44,13 +44,18 @@ def open_backend(settings: Settings) -> Iterator[Backend]:
 
 def _pair(database: Database, storage: Storage) -> None:
     """A process with the wrong storage would write checkpoints where no other finds them."""
-    marker = storage.read_marker()
+    storage.read_marker()  # The first call is slow, so it comes before the lock.
     with database.write() as session:
         if not database.file:
             session.execute(text("LOCK TABLE installation"))
         installation = session.scalar(select(Installation.id))
         if installation is None:
-            installation = marker or secrets.token_hex(8)
+            if storage.read_marker():
+                raise StartupError(
+                    "this storage belongs to another database; check TRAINDOCK_DATABASE_URL, or "
+                    f"to use it for a new one, delete its file {MARKER}"
+                )
+            installation = secrets.token_hex(8)
             storage.write_marker(installation)
             session.add(Installation(id=installation))
     if storage.read_marker() != installation:

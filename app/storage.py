@@ -194,9 +194,9 @@ class RemoteStorage(Storage):
             self._remote.get_file(f"{self._root}/{key}", str(file))
 
     def local_file(self, key: str, size: int) -> Path:
-        name = _cache_key(f"{key} {size}")
-        with self._cache.entry(name, lambda folder: self.get(key, folder / "file")) as folder:
-            return folder / "file"
+        name, file = _cache_key(f"{key} {size}"), Path(key).name
+        with self._cache.entry(name, lambda folder: self.get(key, folder / file)) as folder:
+            return folder / file
 
     def put_folder(self, key: str, fill: Callable[[Path], None]) -> None:
         def build(folder: Path) -> None:
@@ -217,7 +217,9 @@ class RemoteStorage(Storage):
             self._remote.open(f"{self._root}/{key}/files.tar", "rb") as stored,
             tarfile.open(fileobj=stored, mode="r|") as archive,
         ):
-            archive.extractall(folder, filter="data")
+            # Not `filter=`, which Python gained only in 3.11.4.
+            archive.extraction_filter = getattr(tarfile, "data_filter", None)
+            archive.extractall(folder)
 
     def keys(self, folder: str) -> list[str]:
         with self._calling():

@@ -207,6 +207,8 @@ class Artifact(Table):
     key: Mapped[str]
     size: Mapped[int] = mapped_column(BigInteger)
     step: Mapped[int | None]
+    #: It came with the job's success, and goes if the job is run on.
+    final: Mapped[bool] = mapped_column(default=False)
 
 
 class Dataset(Table):

@@ -79,7 +79,13 @@ def token(home: Home = None) -> None:
     from app.settings import load_settings
 
     with one_line_errors():
-        typer.echo(admin_token(load_settings(home=home)))
+        settings = load_settings(home=home)
+        if not settings.admin_token and not (settings.home / "server.lock").exists():
+            typer.echo(
+                f"traindock: no server has used {settings.home} yet; does yours have a --home?",
+                err=True,
+            )
+        typer.echo(admin_token(settings))
 
 
 @cli.command()

@@ -1,6 +1,7 @@
 """The two long-running commands, from their start to the signal that ends them."""
 
 import logging
+import shlex
 import signal
 import socket
 import threading
@@ -41,11 +42,12 @@ def run_server(settings: Settings, host: str, port: int, *, worker: bool, auth: 
         state = State(backend, Streams(backend.database), ring, admin_token(settings), auth)
         devices = find_devices(settings.cpu_slots) if worker else []
         url = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
+        token_command = f"traindock token --home {shlex.quote(str(settings.home))}"
         lines = [
             f"traindock is ready at {url}",
             f"  home    {settings.home}",
             f"  worker  {_describe(devices) if worker else 'none; start `traindock worker`'}",
-            f"  token   {'`traindock token` prints it' if auth else 'not needed (--no-auth)'}",
+            f"  token   {f'`{token_command}` prints it' if auth else 'not needed (--no-auth)'}",
         ]
         server = Server(state, lambda: print("\n".join([*lines, ""]), end="", flush=True))
         hurry = _on_signals(lambda: setattr(server, "should_exit", True))

@@ -126,11 +126,13 @@ class TrainerConfig(StrictModel):
     )
 
     @model_validator(mode="after")
-    def _check_length_and_batch(self) -> Self:
+    def _check_together(self) -> Self:
         if (self.steps is None) == (self.epochs is None):
             raise ValueError("give either steps or epochs")
         if self.accumulate > self.batch_size:
             raise ValueError(f"accumulate can be at most batch_size ({self.batch_size})")
+        if self.schedule.min_lr > self.optimizer.lr:
+            raise ValueError(f"schedule.min_lr can be at most optimizer.lr ({self.optimizer.lr:g})")
         return self
 
     def timeline(self, steps_per_epoch: int) -> Timeline:

@@ -25,7 +25,7 @@ class Diverged(JobError):
         super().__init__(
             "diverged",
             f"{what} is not finite at step {step}; "
-            "try a lower optimizer.lr, a longer schedule.warmup or optimizer.clip",
+            "submit it again with a lower optimizer.lr, a longer schedule.warmup or optimizer.clip",
         )
 
 

@@ -29,6 +29,7 @@ class Task:
     #: The weights file to score or predict with, or to start training from.
     weights: Path | None = None
     #: The checkpoint to carry on from, and the weights file of the best one that it names.
+    #: Without those weights, the best is chosen anew.
     resume: Path | None = None
     best: Path | None = None
 

@@ -1,22 +1,23 @@
 """Fetching the checkpoints that an attempt starts from, and checking them."""
 
-import hashlib
 import threading
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import partial
+from itertools import product
 from pathlib import Path
 
 from app.backend import Backend
 from app.schemas.events import NoticeEvent
 from app.services.attempts import Lease, hold
-from app.services.checkpoints import checkpoints_of, find_checkpoint, rewind
+from app.services.checkpoints import checkpoints_of, find_checkpoint, is_sound, rewind
 from app.services.events import add_event
 from app.services.logs import add_log
 from app.tables import Checkpoint, Job
 from trainers.errors import JobError
 from trainers.protocol import WEIGHTS_FILE
 from workers.patience import persist
+from workers.recorder import Recorder
 
 
 class Damaged(Exception):
@@ -29,24 +30,23 @@ class Inputs:
     lease: Lease
     folder: Path
     give_up: threading.Event
+    recorder: Recorder
 
     def resume_point(self) -> tuple[Path | None, Path | None]:
         """The newest sound checkpoint and its best weights. The job is put back to it."""
         checkpoints = persist(self._read_checkpoints, self.give_up)
         damage: list[str] = []
-        for checkpoint in checkpoints.values():
+        # A run that has lost its best weights is still worth more than none.
+        for needs_best, checkpoint in product((True, False), checkpoints.values()):
             try:
-                resume, best = self._fetch(checkpoint, checkpoint.checksums), None
-                if checkpoint.best_step is not None:
-                    if checkpoint.best_step not in checkpoints:
-                        raise Damaged(f"the best checkpoint before step {checkpoint.step} is gone")
-                    best = (
-                        self._fetch(checkpoints[checkpoint.best_step], [WEIGHTS_FILE])
-                        / WEIGHTS_FILE
-                    )
+                resume = self._fetch(checkpoint, checkpoint.checksums)
+                best = self._best_of(checkpoint, checkpoints) if needs_best else None
             except Damaged as error:
                 damage.append(str(error))
                 continue
+            if not needs_best:
+                checkpoint.best_step, checkpoint.best_scores = None, {}
+                damage.append("the best checkpoint is chosen anew")
             persist(partial(self._rewind, checkpoint, damage), self.give_up)
             return resume, best
         if damage:
@@ -57,6 +57,13 @@ class Inputs:
             )
         persist(partial(self._rewind, None, []), self.give_up)
         return None, None
+
+    def _best_of(self, checkpoint: Checkpoint, checkpoints: dict[int, Checkpoint]) -> Path | None:
+        if checkpoint.best_step is None:
+            return None
+        if checkpoint.best_step not in checkpoints:
+            raise Damaged(f"the best checkpoint before step {checkpoint.step} is gone")
+        return self._fetch(checkpoints[checkpoint.best_step], [WEIGHTS_FILE]) / WEIGHTS_FILE
 
     def weights(self, job: Job) -> Path:
         def find() -> Checkpoint | None:
@@ -84,16 +91,15 @@ class Inputs:
             file, what = folder / name, f"{name} of step {checkpoint.step}"
             if not file.exists():
                 try:
-                    persist(
+                    self.recorder.with_storage(
                         partial(self.backend.storage.get, f"{checkpoint.key}/{name}", file),
                         self.give_up,
                     )
                 except FileNotFoundError:
                     file.unlink(missing_ok=True)
                     raise Damaged(f"{what} is missing") from None
-            with open(file, "rb") as opened:
-                if hashlib.file_digest(opened, "sha256").hexdigest() != checkpoint.checksums[name]:
-                    raise Damaged(f"{what} is damaged")
+            if not is_sound(checkpoint, file):
+                raise Damaged(f"{what} is damaged")
         return folder
 
     def _rewind(self, checkpoint: Checkpoint | None, damage: list[str]) -> None:
@@ -109,4 +115,4 @@ class Inputs:
                 )
                 add_event(session, job, NoticeEvent(message=message))
                 add_log(session, job, f"{message}\n")
-            rewind(session, job, checkpoint)
+            rewind(session, job, checkpoint and session.merge(checkpoint))

@@ -51,6 +51,10 @@ class Listener:
             self._change.notify_all()
         return items
 
+    def hurry(self, seconds: float) -> None:
+        """A job that was asked to stop gets less time to show that it lives."""
+        self._stall_seconds = min(self._stall_seconds, seconds)
+
     def close(self) -> None:
         """Kills the process, if it still lives."""
         with self._change:

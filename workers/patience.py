@@ -22,7 +22,11 @@ class Abandoned(Exception):
 
 
 def persist(
-    action: Callable[[], T], abandoned: threading.Event, *, on_full_disk: bool = False
+    action: Callable[[], T],
+    abandoned: threading.Event,
+    *,
+    on_full_disk: bool = False,
+    on_wait: Callable[[str], object] = lambda _: None,
 ) -> T:
     """Repeat an action until it works. A full disk ends the job instead, unless told otherwise."""
     warned = False
@@ -33,7 +37,8 @@ def persist(
             if is_disk_full(error) and not on_full_disk:
                 raise DiskFull from error
             if not warned:
-                log.warning("holding a job's reports back: %s", first_line(error))
+                log.warning("a job waits: %s", first_line(error))
+                on_wait(first_line(error))
             warned = True
         abandoned.wait(RETRY_SECONDS)
     raise Abandoned

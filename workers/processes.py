@@ -8,6 +8,7 @@ import subprocess
 from contextlib import suppress
 from multiprocessing import forkserver, resource_tracker, util
 from pathlib import Path
+from typing import Any
 
 from trainers.protocol import Task
 from trainers.registry import TRAINERS
@@ -41,6 +42,14 @@ def warm_up(folder: Path) -> None:
         forkserver.ensure_running()
     finally:
         signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
+def replace_forkserver() -> None:
+    """Have the next job start a new one. A cleaner of temporary files may have taken its socket."""
+    server: Any = forkserver._forkserver
+    if server._forkserver_pid and not os.path.exists(server._forkserver_address):
+        os.makedirs(util.get_temp_dir(), mode=0o700, exist_ok=True)
+        os.kill(server._forkserver_pid, signal.SIGKILL)
 
 
 class JobProcess:

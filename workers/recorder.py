@@ -3,12 +3,13 @@
 import shutil
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import asdict
 from functools import partial
 from itertools import groupby
 from pathlib import Path
+from typing import TypeVar
 
 from sqlalchemy.orm import Session
 
@@ -40,6 +41,8 @@ from trainers.protocol import (
 )
 from workers.listener import Died, Item
 from workers.patience import persist
+
+T = TypeVar("T")
 
 BOARD_SECONDS = 5
 
@@ -79,28 +82,38 @@ class Recorder:
         """For when the worker's own part failed. Needs no storage."""
         self._commit([log, failure], on_full_disk=True)
 
+    def with_storage(self, action: Callable[[], T], give_up: threading.Event) -> T:
+        """Wait for the storage if need be, and tell the job's readers why nothing happens."""
+
+        def tell(cause: str) -> None:
+            self._commit([printable(f"waiting: {cause}\n"), Notice(f"waiting: {cause}")])
+
+        return persist(action, give_up, on_wait=tell)
+
     def _put(self, file: Path, key: str) -> int:
-        persist(partial(self._backend.storage.put, file, key), self._abandoned)
+        self.with_storage(partial(self._backend.storage.put, file, key), self._abandoned)
         return file.stat().st_size
 
+    def _store_artifact(self, item: Artifact) -> tables.Artifact:
+        key, job_id = f"{self._prefix}/artifacts/{item.path}", self._lease.job_id
+        size = self._put(item.file, key)
+        return tables.Artifact(job_id=job_id, path=item.path, key=key, size=size, step=item.step)
+
     def _store(self, item: Item) -> list[Stored]:
-        job_id = self._lease.job_id
         if isinstance(item, Artifact):
-            key = f"{self._prefix}/artifacts/{item.path}"
-            size = self._put(item.file, key)
-            return [
-                tables.Artifact(job_id=job_id, path=item.path, key=key, size=size, step=item.step)
-            ]
+            return [self._store_artifact(item)]
         if isinstance(item, Saved):
             key = f"{self._prefix}/checkpoints/{item.step}"
             size = sum(self._put(item.folder / name, f"{key}/{name}") for name in item.checksums)
             fields = asdict(item) | {"best_scores": finite(item.best_scores)}
             del fields["folder"]
-            return [tables.Checkpoint(job_id=job_id, key=key, size=size, **fields)]
+            return [tables.Checkpoint(job_id=self._lease.job_id, key=key, size=size, **fields)]
         if isinstance(item, Finished):
-            outputs = [each for artifact in item.artifacts for each in self._store(artifact)]
+            outputs = list(map(self._store_artifact, item.artifacts))
             outputs += [self._extend_board(item.board)] if item.board else []
-            return [*outputs, *([item.metrics] if item.metrics else []), item]
+            for output in outputs:
+                output.final = True
+            return [*outputs, item]
         return [item]
 
     def _store_board(self, *, urgent: bool) -> list[Stored]:
@@ -118,7 +131,7 @@ class Recorder:
         name = file.name.replace(BOARD_FILE, f"{BOARD_FILE}.{self._lease.attempt:06d}")
         path, job_id = f"tensorboard/{name}", self._lease.job_id
         key = f"{job_folder(job_id)}/{path}"
-        size = persist(partial(self._backend.storage.extend, file, key), self._abandoned)
+        size = self.with_storage(partial(self._backend.storage.extend, file, key), self._abandoned)
         return tables.Artifact(job_id=job_id, path=path, key=key, size=size)
 
     def _commit(self, stored: list[Stored], *, on_full_disk: bool = False) -> bool:
@@ -168,6 +181,8 @@ def _apply(
                 case Notice():
                     add_event(session, job, NoticeEvent(message=printable(item.message)))
                 case Finished():
+                    if item.metrics:
+                        add_metrics(session, job, [item.metrics], final=True)
                     job.result = finite(item.result)
                     end_attempt(session, job, attempt, "finished")
                 case Failed():

@@ -1,7 +1,6 @@
 """One attempt from its claim to its end, on a thread of its own."""
 
 import logging
-import math
 import shutil
 import threading
 import time
@@ -21,8 +20,8 @@ from trainers.registry import TRAINERS
 from workers.devices import Device
 from workers.inputs import Inputs
 from workers.listener import TICK_SECONDS, Died, Listener
-from workers.patience import Abandoned, Reserve, persist
-from workers.processes import JobProcess
+from workers.patience import Abandoned, Reserve
+from workers.processes import JobProcess, replace_forkserver
 from workers.recorder import Recorder, printable
 
 log = logging.getLogger(__name__)
@@ -48,7 +47,6 @@ class Supervisor(threading.Thread):
         self._folder, self._reserve, self._on_end = folder, reserve, on_end
         self._abandoned = threading.Event()
         self._recorder = Recorder(backend, lease, folder, self._abandoned)
-        self._deadline = time.monotonic() + (job.timeout_seconds or math.inf) - job.run_seconds
         self._process: JobProcess | None = None
         self._stopping = threading.Event()
         self._lock = threading.Lock()
@@ -86,6 +84,12 @@ class Supervisor(threading.Thread):
             with ExitStack() as stack:
                 stack.callback(shutil.rmtree, self._folder, ignore_errors=True)
                 self._reserve.fill()
+                if limit := self._job.timeout_seconds:
+                    left = min(limit - self._job.run_seconds, threading.TIMEOUT_MAX)
+                    timer = threading.Timer(left, self.stop)
+                    timer.daemon = True
+                    timer.start()
+                    stack.callback(timer.cancel)
                 self._run_process(stack)
         except (LeaseLost, Abandoned):
             raise
@@ -108,7 +112,8 @@ class Supervisor(threading.Thread):
             return
         try:
             listener = self._start(task, stack)
-        except (EOFError, OSError) as error:  # Such as a killed forkserver.
+        except (EOFError, OSError) as error:  # The forkserver was killed, or lost its socket.
+            replace_forkserver()
             self._recorder.record([Died(f"the job's process did not start: {error}")])
             return
         self._follow(listener)
@@ -116,13 +121,15 @@ class Supervisor(threading.Thread):
     def _gather_task(self, stack: ExitStack) -> Task:
         backend, job = self._backend, self._job
         self._folder.mkdir(parents=True)
-        inputs = Inputs(backend, self._lease, self._folder / "inputs", self._stopping)
+        inputs = Inputs(
+            backend, self._lease, self._folder / "inputs", self._stopping, self._recorder
+        )
         resume, best = inputs.resume_point()
         return Task(
             kind=job.kind,
             descriptor=TRAINERS[job.trainer],
             config=job.config,
-            dataset=persist(
+            dataset=self._recorder.with_storage(
                 lambda: stack.enter_context(dataset_folder(backend, job.dataset)), self._stopping
             ),
             folder=self._folder,
@@ -150,8 +157,10 @@ class Supervisor(threading.Thread):
     def _follow(self, listener: Listener) -> None:
         while not self._abandoned.is_set():
             items = listener.take(TICK_SECONDS)
-            if self._recorder.record(items) or time.monotonic() > self._deadline:
+            if self._recorder.record(items):
                 self.stop()
+            if self._stopping.is_set():
+                listener.hurry(self._backend.settings.shutdown_seconds)
             if items and isinstance(items[-1], Outcome | Died):
                 return
             time.sleep(GATHER_SECONDS)

@@ -1,14 +1,14 @@
 """Reading what a job produces. A link opens these routes as a token does."""
 
 import time
-from pathlib import PurePosixPath
+from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Depends, Header, Query, Request, Response
 from fastapi.responses import FileResponse, StreamingResponse
 from pydantic import Field
 
-from app.errors import NotFound
+from app.errors import Conflict, NotFound
 from app.routes.state import FoundJob, JobId, Server, State, authenticate, authenticate_reader
 from app.schemas.common import Page
 from app.schemas.jobs import Label
@@ -110,12 +110,11 @@ def list_checkpoints(server: Server, job: FoundJob) -> Page[CheckpointView]:
         return Page(items=checkpoints.list_checkpoints(session, job))
 
 
-def _file(server: State, key: str, size: int, name: str, disposition: str) -> Response:
+def _local_file(server: State, key: str, size: int) -> Path:
     try:
-        file = server.backend.storage.local_file(key, size)
+        return server.backend.storage.local_file(key, size)
     except FileNotFoundError:
-        raise NotFound(f"{name} is no longer in the storage") from None
-    return FileResponse(file, headers=INERT, filename=name, content_disposition_type=disposition)
+        raise NotFound(f"{key} is no longer in the storage") from None
 
 
 @router.get("/weights", response_class=Response, responses=FILE)
@@ -125,8 +124,12 @@ def download_weights(server: Server, job: FoundJob, checkpoint: Which = "best") 
         found = checkpoints.find_checkpoint(session, job.id, checkpoint)
     if found is None:
         raise NotFound(f"job {job.id} has no such checkpoint; see /jobs/{job.id}/checkpoints")
-    name = f"{job.id}-{found.step}.safetensors"
-    return _file(server, f"{found.key}/{WEIGHTS_FILE}", found.size, name, "attachment")
+    file = _local_file(server, f"{found.key}/{WEIGHTS_FILE}", found.size)
+    if not checkpoints.is_sound(found, file):
+        raise Conflict(
+            "checkpoint_damaged", f"step {found.step} is damaged; choose another checkpoint"
+        )
+    return FileResponse(file, headers=INERT, filename=f"{job.id}-{found.step}.safetensors")
 
 
 @router.get("/artifacts")
@@ -146,7 +149,10 @@ def download_artifact(server: Server, job: FoundJob, path: Line) -> Response:
     """One file, or a range of it."""
     with server.database.read() as session:
         found = artifacts.get_artifact(session, job, path)
-    return _file(server, found.key, found.size, PurePosixPath(path).name, "inline")
+    file = _local_file(server, found.key, found.size)
+    return FileResponse(
+        file, headers=INERT, filename=Path(path).name, content_disposition_type="inline"
+    )
 
 
 @links_router.post("/jobs/{job_id}/links")

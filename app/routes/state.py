@@ -3,6 +3,7 @@
 import hmac
 from collections.abc import Callable
 from dataclasses import dataclass
+from difflib import get_close_matches
 from typing import Annotated
 
 from fastapi import Depends, Path, Query, Request
@@ -10,12 +11,12 @@ from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
 from app.backend import Backend
 from app.database import Database
-from app.errors import Problem
+from app.errors import Invalid, Problem
 from app.services.links import link_is_valid
 from app.services.status import get_job
 from app.streams import Streams
 from app.tables import Job
-from trainers.strict import Line
+from trainers.strict import Line, suggest
 
 ADMIN = "admin"
 
@@ -72,6 +73,21 @@ async def authenticate_reader(
         await authenticate(server, credentials)
     elif not link_is_valid(server.admin_token, job_id, link):
         raise Problem(401, "bad_link", "the link has expired or is not for this job; get a new one")
+
+
+async def refuse_unknown_parameters(request: Request) -> None:
+    """`?dry-run=true` must not queue a job. Reading tolerates a cache buster, but not a typo."""
+    if not request.query_params:
+        return
+    operations = request.app.openapi()["paths"].get(request.scope["route"].path_format, {})
+    declared = operations.get(request.method.lower(), {}).get("parameters", [])
+    known = [each["name"] for each in declared if each["in"] == "query"]
+    for name in request.query_params.keys() - {"link"}:  # A link in the wrong place gets a 401.
+        if name not in known and (
+            request.method != "GET" or get_close_matches(name, known, cutoff=0.75)
+        ):
+            hint = suggest(name, known) if known else "this route takes none"
+            raise Invalid({name: f"unknown parameter; {hint}"})
 
 
 def load_job(server: Server, job_id: JobId) -> Job:

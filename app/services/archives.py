@@ -94,7 +94,7 @@ def _extract(entry: Entry, folder: Path) -> bool:
         raise BadArchive(f"the entry {entry.name[:200]!r} lies over {MAX_DEPTH} folders deep")
     if entry.is_link:
         raise BadArchive(
-            f"the entry {entry.name!r} is a link or a device; pack the file itself (tar -h)"
+            f"the entry {entry.name!r} is a link or a device; zip packs the files themselves"
         )
     source = entry.open() if entry.open else None
     if source is None:

@@ -7,7 +7,7 @@ from app.errors import NotFound
 from app.schemas.common import Page
 from app.schemas.events import ArtifactEvent
 from app.schemas.outputs import ArtifactView
-from app.services.events import add_event
+from app.services.events import AT_THE_END, add_event
 from app.tables import Artifact, Job
 
 
@@ -16,7 +16,12 @@ def add_artifact(session: Session, job: Job, artifact: Artifact) -> None:
     known = session.get(Artifact, (job.id, artifact.path))
     session.merge(artifact)
     if not known:
-        add_event(session, job, ArtifactEvent.model_validate(artifact), artifact.step)
+        add_event(
+            session,
+            job,
+            ArtifactEvent.model_validate(artifact),
+            AT_THE_END if artifact.final else artifact.step,
+        )
 
 
 def get_artifact(session: Session, job: Job, path: str) -> Artifact:

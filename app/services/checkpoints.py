@@ -1,6 +1,9 @@
 """Which checkpoints a job has, which it keeps, and going back to one."""
 
+import hashlib
 from collections.abc import Sequence
+from functools import lru_cache
+from pathlib import Path
 from typing import Any, cast
 
 from sqlalchemy import CursorResult, delete, select
@@ -29,6 +32,17 @@ def find_checkpoint(session: Session, job_id: str, which: str) -> Checkpoint | N
     newest = checkpoints[0]
     step = (newest.best_step or newest.step) if which == "best" else int(which)
     return next((each for each in checkpoints if each.step == step), None)
+
+
+def is_sound(checkpoint: Checkpoint, file: Path) -> bool:
+    """Whether a copy of one of the checkpoint's files has the content that was saved."""
+    return bool(_digest(file, file.stat().st_ctime_ns) == checkpoint.checksums[file.name])
+
+
+@lru_cache(256)  # A download in ranges asks many times.
+def _digest(file: Path, _changed_at: int) -> str:
+    with open(file, "rb") as opened:
+        return hashlib.file_digest(opened, "sha256").hexdigest()
 
 
 def list_checkpoints(session: Session, job: Job) -> list[CheckpointView]:
@@ -76,7 +90,11 @@ def rewind(session: Session, job: Job, checkpoint: Checkpoint | None) -> None:
     """Drop all that came after a checkpoint, or after the start."""
     step, settled = (checkpoint.step, checkpoint.settled_step) if checkpoint else (0, 0)
     session.execute(delete(Checkpoint).where(Checkpoint.job_id == job.id, Checkpoint.step > step))
-    session.execute(delete(Artifact).where(Artifact.job_id == job.id, Artifact.step > settled))
+    session.execute(
+        delete(Artifact).where(
+            Artifact.job_id == job.id, (Artifact.step > settled) | Artifact.final
+        )
+    )
     later = session.execute(delete(Event).where(Event.job_id == job.id, Event.step > settled))
     job.result = _result_at(checkpoint)
     if cast(CursorResult[Any], later).rowcount:

@@ -8,8 +8,11 @@ from sqlalchemy.orm import Session
 
 from app.schemas.events import EventData, ProgressEvent
 from app.tables import Event, Job
+from trainers.config import MAX_STEPS
 
 PAGE = 2000
+#: The step of events that come with success: going back to any checkpoint drops them.
+AT_THE_END = MAX_STEPS + 1
 
 
 def add_events(session: Session, job: Job, events: Sequence[tuple[EventData, int | None]]) -> None:

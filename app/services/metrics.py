@@ -14,7 +14,7 @@ from sqlalchemy.orm import Session
 from app.schemas.common import finite
 from app.schemas.events import MetricsEvent
 from app.schemas.outputs import MetricsView, SeriesView
-from app.services.events import add_events
+from app.services.events import AT_THE_END, add_events
 from app.tables import Extreme, Job, Point, Reading, Series
 from trainers.protocol import Metrics
 
@@ -24,9 +24,11 @@ BLOCK = 256
 Row = tuple[int, float | None, float]
 
 
-def add_metrics(session: Session, job: Job, reports: Sequence[Metrics]) -> None:
+def add_metrics(
+    session: Session, job: Job, reports: Sequence[Metrics], *, final: bool = False
+) -> None:
     events = [MetricsEvent(step=r.step, time=r.time, values=finite(r.values)) for r in reports]
-    add_events(session, job, [(event, event.step) for event in events])
+    add_events(session, job, [(event, AT_THE_END if final else event.step) for event in events])
     by_name: dict[str, list[Row]] = defaultdict(list)
     for event in events:
         for name, value in event.values.items():
@@ -111,7 +113,9 @@ def downsample(rows: list[Row], limit: int) -> list[Row]:
 def drop_metrics_after(session: Session, job: Job, step: int) -> None:
     latest = {}
     for series in _series_of(session, job.id):
-        later = Point.series_id == series.id, Point.step > step
+        # Test scores come with success, after the last checkpoint though at its step.
+        kept_until = -1 if series.name.startswith("test/") else step
+        later = Point.series_id == series.id, Point.step > kept_until
         series.count -= session.scalar(select(func.count()).where(*later)) or 0
         session.execute(delete(Point).where(*later))
         broken_up = Extreme.block >= series.count // BLOCK

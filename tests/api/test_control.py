@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from tests.support.board import api_scalars, board_scalars, download_board
 from tests.support.daemons import replay
 from tests.support.services import eventually
 
@@ -57,6 +58,21 @@ def test_a_finished_job_goes_on_only_with_a_greater_length(api, words):
     api.act(job_id, "resume", config={"epochs": 4})
     assert api.wait(job_id)["attempts"][1]["from_step"] == 20
     assert [step for step, _ in api.curves(job_id)["train/loss"]] == [10, 20, 30, 40]
+
+
+def test_a_job_that_is_run_on_loses_its_old_test_scores(api, words, tmp_path):
+    config = {"steps": 100, "evaluate_every": 2, "patience": 1}
+    first = api.wait(api.train(words, config))
+    job_id = first["id"]
+    assert first["progress"]["step"] < 100
+    api.act(job_id, "resume", config={"steps": 200}, resources={"worker": "absent"})
+    api.act(job_id, "cancel")
+    api.act(job_id, "resume", config={"steps": 100}, resources={"worker": None})
+    assert api.wait(job_id)["result"] == first["result"]
+    assert sum("test/loss" in data.get("values", {}) for _, _, data in api.events(job_id)) == 1
+    assert board_scalars(download_board(api, job_id, tmp_path / "board")) == api_scalars(
+        api, job_id
+    )
 
 
 def test_a_timeout_fails_the_job_with_a_checkpoint(api, words, trained):

@@ -49,6 +49,7 @@ def test_a_dry_run_resolves_and_queues_nothing(api, body):
         ({"config": {"optimizer": {"lr": "NaN"}}}, "config.optimizer.lr", "finite"),
         ({"config": {"log_every": "often"}}, "config.log_every", '"5 epochs"'),
         ({"config": {"steps": 5, "epochs": 5}}, "config", "either steps or epochs"),
+        ({"config": {"schedule": {"min_lr": 1}}}, "config", "at most optimizer.lr"),
         ({"config": {"accumulate": 99}}, "config", "at most batch_size"),
         ({"config": {"charset": "aba"}}, "config.charset", "'a' is in the charset twice"),
         ({"config": {"train_sources": "../x.txt"}}, "config.train_sources", "relative to its"),
@@ -76,6 +77,12 @@ def test_a_bad_request_names_the_field_and_the_fix(api, body, change, path, fix)
     assert error["path"] == path
     assert fix in error["message"]
     assert count(api) == before
+
+
+def test_a_mistyped_parameter_is_refused(api, body):
+    assert "did you mean 'dry_run'?" in api.post("/jobs?dry-run=true", json=body).json()["detail"]
+    assert "did you mean 'status'?" in api.get("/jobs?stauts=running").json()["detail"]
+    assert api.get("/jobs?_=1798880400").status_code == 200
 
 
 def test_an_unknown_layout_is_refused_with_the_known_ones(api, body, words):

@@ -6,10 +6,11 @@ import torch
 from torch.testing import assert_close
 
 from tests.support.tasks import result_of, weights_file, weights_of
+from trainers.engine.checkpoints import TensorFile
 from trainers.engine.contract import run_with_pauses
 from trainers.engine.isolated import run_isolated
 from trainers.engine.run import run as run_here
-from trainers.protocol import BOARD_FILE, Artifact, Failed, Notice, Saved
+from trainers.protocol import BOARD_FILE, STATE_FILE, Artifact, Failed, Notice, Saved
 
 
 def values(transcript, name):
@@ -59,6 +60,14 @@ def test_clipping_bounds_the_update(train):
     before, after = weights_of(run, 1).tensors, weights_of(run, 2).tensors
     moved = torch.cat([(after[k] - before[k]).flatten() for k in before if "network" in k])
     assert moved.norm() == pytest.approx(0.01, rel=1e-3)
+
+
+def test_sgd_survives_an_fp16_overflow_in_its_first_step(train):
+    sgd = {"optimizer": {"name": "sgd", "lr": 1e-6}, "steps": 30, "batch_size": 1}
+    skipping, plain = train(precision="fp16", **sgd), train(precision="fp32", **sgd)
+    state = TensorFile.read(skipping.checkpoint().folder / STATE_FILE).about["stepper"]
+    assert state["loss_scale"]["scale"] < 2**16
+    assert_close(weights_of(skipping).tensors, weights_of(plain).tensors, atol=1e-3, rtol=0)
 
 
 def test_each_optimizer_moves_only_its_own_parameters(train):

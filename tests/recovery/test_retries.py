@@ -1,5 +1,6 @@
 """Crashes, stalls and damage, on one embedded server."""
 
+import shutil
 import signal
 import time
 from datetime import datetime
@@ -107,8 +108,22 @@ def test_a_killed_forkserver_is_replaced(server, api, words):
     ]
 
 
-def pause(api, dataset):
-    job_id = api.train(dataset, CONFIG)
+def test_jobs_start_after_the_temporary_folder_was_cleaned(server, api, words):
+    api.wait(api.train(words, {"steps": 1}))
+    shutil.rmtree((server.home / "workers/embedded/socket-folder").read_text())
+    api.wait(api.train(words, {"steps": 1}))
+
+
+def test_a_hung_job_can_be_cancelled_before_it_counts_as_stalled(tmp_path, words):
+    with Server(tmp_path / "home", cpu_slots=2, shutdown_seconds=1) as server:
+        job_id = server.api.train(words, NO_CHECKPOINTS)
+        signal_attempt(server, job_id, 1, signal.SIGSTOP)
+        server.api.act(job_id, "cancel")
+        assert server.api.wait(job_id, "cancelled")["attempts"][0]["outcome"] == "stalled"
+
+
+def pause(api, dataset, config=CONFIG):
+    job_id = api.train(dataset, config)
     api.wait_for_step(job_id, 41)
     api.act(job_id, "pause")
     api.wait(job_id, "paused")
@@ -151,6 +166,18 @@ def test_with_no_usable_checkpoint_the_job_fails_until_one_is_restored(server, a
     flip_a_bit(newest)
     api.act(job_id, "resume")
     assert api.wait(job_id)["attempts"][-1]["from_step"] == int(newest.parent.name)
+
+
+def test_damaged_best_weights_are_not_served_and_do_not_end_the_run(server, api, words):
+    job_id = pause(api, words, CONFIG | {"evaluate_every": 40, "optimizer": {"lr": 1e-30}})
+    best = job(api, job_id)["result"]["best_step"]
+    for file in checkpoint_files(server, job_id):
+        if int(file.parent.name) <= best:
+            flip_a_bit(file.with_name("weights.safetensors"))
+    assert api.get(f"/jobs/{job_id}/weights").json()["code"] == "checkpoint_damaged"
+    api.act(job_id, "resume")
+    assert api.wait(job_id)["result"]["best_step"] > best
+    assert "chosen anew" in api.log(job_id)
 
 
 def test_a_changed_dataset_is_refused_with_what_changed(api, own_words):

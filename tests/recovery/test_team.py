@@ -95,7 +95,7 @@ def test_a_job_that_waits_for_the_storage_can_be_cancelled(team):
     trained = team.api.wait(team.api.train("words", {"steps": 1}))["id"]
     with team.storage_failing():
         job_id = team.api.submit(kind="evaluate", weights=trained)
-        team.api.wait_for_step(job_id, 0)
+        eventually(lambda: "waiting: the storage is unavailable" in team.api.log(job_id))
         team.api.act(job_id, "cancel")
         team.api.wait(job_id, "cancelled")
 
@@ -114,8 +114,9 @@ def test_a_transaction_that_freezes_lets_go_of_its_job(team, running):
         )
 
 
-def test_a_worker_with_other_storage_is_refused(team):
-    settings = team.settings | {"TRAINDOCK_STORAGE_URL": "", "home": team.folder / "stray"}
+@pytest.mark.parametrize("forgotten", ["TRAINDOCK_STORAGE_URL", "database_url"])
+def test_a_worker_with_another_storage_or_database_is_refused(team, forgotten):
+    settings = team.settings | {forgotten: "", "home": team.folder / forgotten}
     ran = subprocess.run(
         [*COMMAND, "worker"],
         env=environment(**settings),
@@ -124,4 +125,4 @@ def test_a_worker_with_other_storage_is_refused(team):
         timeout=60,
     )
     assert ran.returncode == 1
-    assert "the same TRAINDOCK_STORAGE_URL" in ran.stderr
+    assert forgotten.upper() in ran.stderr

@@ -90,9 +90,11 @@ class Loop:
         if self.timeline.total_steps > state.about["total_steps"]:
             # A job that was given more time gets its patience back too.
             self.position.validations_since_best = 0
-        if self.position.best_step is not None:
-            assert task.best
+        if task.best:
             self.best_tensors = TensorFile.read(task.best).tensors
+        else:
+            self.position.best_step, self.position.best_scores = None, {}
+            self.position.validations_since_best = 0
         log.info("loaded the checkpoint of step %d", self.position.step)
 
     def run(self) -> Finished:

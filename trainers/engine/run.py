@@ -123,10 +123,10 @@ def _explain(error: Exception, task: Task) -> Failed:
     if isinstance(error, MemoryError | torch.OutOfMemoryError) or "DefaultCPUAllocator" in str(
         error
     ):
-        more = 2 * task.config.get("accumulate", 1)
-        return Failed(
-            "out_of_memory",
-            f"the job ran out of memory; resume it with config.accumulate {more} (batch norm "
-            "then sees smaller batches), or submit a smaller batch or network",
-        )
+        more = min(2 * task.config["accumulate"], task.config["batch_size"])
+        advice = "submit a smaller batch, image or network"
+        if more > task.config["accumulate"]:
+            effect = " (batch norm then sees smaller batches)" if task.kind == "train" else ""
+            advice = f"resume it with config.accumulate {more}{effect}, or {advice}"
+        return Failed("out_of_memory", f"the job ran out of memory; {advice}")
     return Failed("trainer_error", f"{type(error).__name__}: {error}")
