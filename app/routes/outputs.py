@@ -30,7 +30,7 @@ INERT = {"X-Content-Type-Options": "nosniff", "Content-Security-Policy": "sandbo
 LIVE = INERT | {"Cache-Control": "no-store", "X-Accel-Buffering": "no"}
 EVENT_STREAM = {
     "text/event-stream": {
-        "itemSchema": {"$ref": "#/components/schemas/Event"},
+        "schema": {"$ref": "#/components/schemas/Event"},
         "example": 'id: 7\nevent: metrics\ndata: {"step":50,"time":1798880400.1,'
         '"values":{"train/loss":2.31}}\n\n',
     }

@@ -3,6 +3,7 @@ import re
 
 import httpx
 import pytest
+from openapi_spec_validator import validate
 
 OPEN = {"/healthz", "/readyz"}
 
@@ -41,6 +42,7 @@ def test_only_listed_origins_pass_cors(stranger):
 
 def test_openapi_is_whole_and_its_examples_are_valid(api, stranger, words):
     document = stranger.get("/openapi.json").json()
+    validate(document)
     schemas = document["components"]["schemas"]
     assert set(re.findall(r'"#/components/schemas/([^"]+)"', json.dumps(document))) <= set(schemas)
     assert {"TextRecognitionConfig", "MetricsEvent", "RewindEvent", "ProblemDetails"} <= set(
