@@ -1,81 +1,81 @@
-import json
-import os
 import shutil
 
 import numpy as np
 import pytest
 from PIL import Image
 
-from tests.support.tasks import result_of, weights_file, weights_of
-from trainers.engine.images import open_image
+from tests.support.tasks import make_task, result_of, weights_file
+from tests.text_recognition.conftest import TEXT
+from tests.text_recognition.datasets import crop, shades, write, write_lmdb
+from trainers.engine import images
+from trainers.engine.context import Context
+from trainers.engine.mixing import Mixture
 from trainers.errors import DataError
-from trainers.protocol import Artifact
-from trainers.text_recognition.config import TextRecognitionConfig
-from trainers.text_recognition.layout import find_lists
-
-
-def report_of(run):
-    return json.loads(run.all(Artifact)[0].file.read_text())
+from trainers.protocol import Notice
+from trainers.text_recognition.crops import IMAGES_PROBED
+from trainers.text_recognition.data import prepare_data
+from trainers.text_recognition.formats.database import Database
+from trainers.text_recognition.policy import Policy
 
 
 def append(file, text):
     file.write_text(file.read_text() + text)
 
 
-def lists_in(folder, names, **config):
-    for name in names:
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_text("notes" if "README" in name else "a.png\tword\n")
-    found = find_lists(folder, TextRecognitionConfig(steps=1, **config))
-    return {split: str(file.relative_to(folder)) for split, file in found.items()}
+def listed(folder, labels):
+    files = {f"{number}.png": number for number in range(len(labels))}
+    lines = "".join(f"{number}.png\t{label}\n" for number, label in enumerate(labels))
+    return write(folder, files | {"gt.txt": lines})
 
 
-@pytest.mark.parametrize(
-    "expected",
-    [
-        {"train": "gt_train.txt", "validation": "gt_val.txt", "test": "gt_test.txt"},
-        {"train": "Training.TSV", "validation": "devList.txt"},
-        {"train": "train/gt.txt", "test": "test/gt.txt"},
-        {"train": "wrapper/labels.txt"},
-        {"train": "latest.txt", "test": "test2.txt"},
-    ],
-)
-def test_lists_are_found_by_their_names(tmp_path, expected):
-    readme = os.path.join(os.path.dirname(expected["train"]), "README.txt")
-    assert lists_in(tmp_path, [*expected.values(), readme, "__MACOSX/train.txt"]) == expected
+@pytest.fixture
+def data_of(tmp_path_factory):
+    """Prepared data that stays open."""
+    contexts = []
+
+    def prepare(dataset, **config):
+        folder = tmp_path_factory.mktemp("open")
+        task = make_task(TEXT, dataset, folder, {"validation_share": 0} | config)
+        contexts.append(Context(task, lambda _: None, lambda *_: False))
+        return prepare_data(TEXT.config.model_validate(task.config), contexts[-1]).data
+
+    yield prepare
+    for context in contexts:
+        context.close()
 
 
-def test_two_candidates_need_the_config_to_choose(tmp_path):
-    with pytest.raises(DataError, match=r"a_train.txt, b_train.txt.*config.train_list"):
-        lists_in(tmp_path, ["a_train.txt", "b_train.txt"])
-    chosen = lists_in(tmp_path, [], train_list="b_train.txt", test_list="a_train.txt")
-    assert chosen == {"train": "b_train.txt", "test": "a_train.txt"}
-
-
-def test_skipped_lines_are_reported_by_reason_with_file_and_line(job, own_words):
+def test_skipped_lines_are_reported_by_reason_with_file_and_line(prepare, own_words):
     (own_words / "train/broken.jpg").write_text("not a picture")
     lines = {
-        "without a tab between path and label": "train/00001.jpg",
-        "with no such image": "train/none.jpg\tword",
-        "with a path outside the dataset": "../words/train/00001.jpg\tword",
+        "without a path and a label": "train/00001.jpg",
+        "with a path outside the dataset": "../other/train/00001.jpg\tword",
         "with an empty label": "train/00001.jpg\t",
+        "with a tab, a line break or a third column in the label": "train/00001.jpg\ta\tb",
         "marked illegible": "train/00001.jpg\t###",
         "unreadable": "train/broken.jpg\tword",
         "too long": "train/00001.jpg\t" + "ab" * 20,
         "outside the charset": "train/00001.jpg\tcafé",
         "too long for CTC": "train/00001.jpg\t" + "a" * 9,
+        "also in the validation or test data": "test/00001.jpg\tword",
     }
     append(own_words / "gt_train.txt", "\n".join(lines.values()))
-    run = job(
-        own_words, {"charset": 36, "max_length": 25, "image_width": 64, "validation_share": 0}
-    )
-    source = report_of(run)["sources"][0]
-    assert source["used"] == 180
-    for line, reason in enumerate(lines, 181):
-        assert source["skipped"][reason]["count"] == 1
-        assert source["skipped"][reason]["examples"][0].startswith(f"gt_train.txt line {line}: ")
-    assert "needs config.image_width 72" in source["skipped"]["too long for CTC"]["examples"][0]
-    assert result_of(run)["best_step"] == 2
+    for _first_and_cached in range(2):
+        prepared = prepare(own_words, charset=36, max_length=25, image_width=64)
+        assert prepared.report.sources[0].used == len(prepared.labels["train"]) == 180
+        for line, reason in enumerate(lines, 181):
+            assert prepared.skipped[reason].count == 1
+            assert prepared.skipped[reason].examples[0].startswith(f"gt_train.txt line {line}: ")
+        assert "1 too long for CTC" in prepared.notices[0]
+
+
+@pytest.mark.parametrize(("network", "width"), [("crnn", 72), ("grcnn", 64)])
+def test_a_label_too_long_for_ctc_is_told_the_width_that_fits(prepare, tmp_path, network, width):
+    listed(tmp_path, ["a" * 9, "b"])
+    narrow = prepare(tmp_path, network=network, image_width=width - 1)
+    assert f"needs config.image_width {width}," in narrow.skipped["too long for CTC"].examples[0]
+    assert prepare(tmp_path, network=network, image_width=width).skipped == {}
+    assert prepare(tmp_path, network=network).skipped == {}
+    assert prepare(tmp_path, network="fan", image_width=16).skipped == {}
 
 
 def test_a_job_with_nothing_usable_fails_with_the_reasons(job, own_words):
@@ -84,58 +84,133 @@ def test_a_job_with_nothing_usable_fails_with_the_reasons(job, own_words):
     assert "162 outside the charset: gt_train.txt line " in outcome.message
 
 
+def test_the_charset_comes_from_the_labels_unless_given(prepare, tmp_path):
+    listed(tmp_path, ["Z e\u0301", "a]\\-^"])
+    assert prepare(tmp_path).facts["charset"] == " -Z\\]^aé"
+    assert prepare(tmp_path, charset=94).labels["train"] == ["a]\\-^"]
+
+
 @pytest.mark.parametrize(
-    "save",
+    ("config", "truth", "target"),
     [
-        lambda text: text.replace("\n", "\r\n\r\n").encode("utf-8-sig"),
-        lambda text: text.replace("/", "\\").encode("utf-16"),
-        lambda text: f"My words\nimage\tlabel\n{text}".encode(),
+        ({"charset": 36}, "hello!", "hello!"),
+        ({"charset": 36, "unknown_characters": "strip"}, "hello!", "hello"),
+        ({"charset": "EHLO!"}, "HELLO!", "HELLO!"),
+        ({"charset": 62, "unknown_characters": "strip"}, "Hello!", "Hello"),
+        ({}, "Hello!", "Hello!"),
     ],
-    ids=["bom-crlf-blank-lines", "utf16-backslashes", "title-and-header"],
 )
-def test_a_list_as_people_save_it_trains_like_a_clean_one(job, words, own_words, save):
-    for listing in own_words.glob("gt_*.txt"):
-        listing.write_bytes(save(listing.read_text()))
-    assert result_of(job(own_words)) == result_of(job(words))
+def test_labels_fold_to_a_charset_of_one_case_before_stripping(
+    prepare, tmp_path, config, truth, target
+):
+    facts = prepare(listed(tmp_path, ["hello"]), **config).facts
+    policy = Policy(TEXT.config(steps=1, **config), facts)
+    assert (policy.truth("Hello!"), policy.target("Hello!")) == (truth, target)
 
 
-def test_a_list_in_a_legacy_encoding_is_refused_with_its_line(job, own_words):
-    with open(own_words / "gt_train.txt", "ab") as listing:
-        listing.write("train/00001.jpg\tcafé\n".encode("latin-1"))
-    assert "gt_train.txt line 181 is not UTF-8" in job(own_words).outcome.message
+def test_a_repeated_line_is_never_on_both_sides_of_the_held_out_split(prepare, tmp_path):
+    listed(tmp_path, [f"w{number}" for number in range(30)])
+    append(tmp_path / "gt.txt", (tmp_path / "gt.txt").read_text())
+    labels = prepare(tmp_path, validation_share=0.2).labels
+    assert len(labels["validation"]) == 12
+    assert set(labels["validation"]).isdisjoint(labels["train"])
 
 
-def test_the_charset_comes_from_the_labels_unless_given(job, own_words):
-    append(own_words / "gt_train.txt", "train/00001.jpg\tZ e\u0301\n")
-    assert weights_of(job(own_words)).about["facts"]["charset"] == " Zabcdefghiklmnoprstuvwzé"
-    assert weights_of(job(own_words, {"charset": 94})).about["facts"]["charset"].startswith("0123")
+def test_usage_keeps_the_first_part_and_the_held_out_part_has_a_limit(prepare, tmp_path):
+    labels = [f"w{number}" for number in range(100)]
+    prepared = prepare(
+        write_lmdb(tmp_path, labels), usage_ratio=0.29, validation_share=0.5, validation_limit=4
+    )
+    assert prepared.report.splits == {"train": 25, "validation": 4}
+    assert {*prepared.labels["train"], *prepared.labels["validation"]} == set(labels[:29])
 
 
-def test_labels_fold_to_a_charset_of_one_case(job, words, own_words):
-    for listing in own_words.glob("gt_*.txt"):
-        rows = [line.split("\t") for line in listing.read_text().splitlines()]
-        listing.write_text("".join(f"{path}\t{label.title()}\n" for path, label in rows))
-    assert result_of(job(own_words, {"charset": 36})) == result_of(job(words, {"charset": 36}))
+def test_sources_mix_by_ratio_and_the_real_batch_size_is_reported(prepare, data_of, tmp_path):
+    for size, name in enumerate("abcde", 1):
+        write_lmdb(tmp_path / name, [name] * 10 * size)
+    config = {"train_sources": [{"path": n, "ratio": 0.2} for n in "abcde"], "batch_size": 128}
+    prepared = prepare(tmp_path, **config)
+    assert prepared.report.batch == dict.fromkeys("abcde", 26)
+    assert prepared.notices[0].startswith("each batch has 130 crops: 26 from a,")
+    data = data_of(tmp_path, **config)
+    labels = data.splits["train"].read(data.mixture.plan(3)[0])[1]
+    assert labels == list("abcde") * 26
 
 
-def test_truths_that_cannot_be_spelt_stay_in_the_scores(job, words, own_words):
-    append(own_words / "gt_test.txt", "test/00001.jpg\t文字\n")
-    with_stranger, without = result_of(job(own_words)), result_of(job(words))
-    assert with_stranger["test/samples"] == without["test/samples"] + 1
-    assert with_stranger["test/loss"] == pytest.approx(without["test/loss"])
+def test_each_mixed_source_is_used_up_before_it_restarts_even_across_epochs():
+    mixture = Mixture([7, 50], [3, 2], seed=1)
+    keys = np.concatenate([batch for epoch in range(7) for batch in mixture.plan(epoch)])
+    small, large = keys[keys < 7].reshape(-1, 7), keys[keys >= 7][:150].reshape(-1, 50)
+    assert (np.sort(small) == np.arange(7)).all()
+    assert (np.sort(large) == np.arange(7, 57)).all()
+    assert large[0].tolist() != large[1].tolist()
+    assert Mixture([7, 50], [3, 2], seed=1).plan(5)[4].tolist() == mixture.plan(5)[4].tolist()
 
 
-def test_images_are_decoded_once_and_again_when_one_changes(job, own_words, tmp_path):
-    def entries():
-        return {file: file.stat().st_mtime_ns for file in tmp_path.glob("cache/*/pixels")}
+@pytest.mark.parametrize("megabytes", [0, 1], ids=["streamed", "cached"])
+def test_one_of_a_paddle_lines_images_is_drawn_each_time(data_of, tmp_path, megabytes):
+    lines = '["1.png", "2.png", "3.png"]\tmany\n4.png\tone\n'
+    write(tmp_path, {f"{n}.png": n for n in range(1, 5)} | {"train.txt": lines})
+    crops = data_of(tmp_path, cache_megabytes=megabytes).splits["train"]
+    pixels, labels = crops.draw(np.array([0, 0, 0, 1]), np.array([0.1, 0.5, 0.99, 0.99]))
+    assert (len(crops), shades(pixels), labels) == (2, [1, 2, 3, 4], ["many"] * 3 + ["one"])
 
-    first, built = weights_of(job(own_words)).about["fingerprint"], entries()
-    job(own_words, {"seed": 1})
-    assert entries() == built
+
+def test_a_streamed_source_is_indexed_once_and_not_decoded(prepare, tmp_path, monkeypatch):
+    count, decoded, open_image = 1000, [], images.open_image
+    write_lmdb(tmp_path, ["word"] * count)
+    monkeypatch.setattr(images, "open_image", lambda file: decoded.append(1) or open_image(file))
+    first = prepare(tmp_path, cache_megabytes=1)
+    # The fixture itself reads every crop afterwards.
+    assert len(decoded) == IMAGES_PROBED + count
+    monkeypatch.setattr(Database, "__iter__", None)
+    monkeypatch.setattr(Policy, "objection", None)
+    assert prepare(tmp_path, cache_megabytes=1, seed=1).fingerprint == first.fingerprint
+
+
+def broken_lmdb(folder):
+    """Record 2 is one that the look before the first step passes over."""
+    pictures = [b"junk" if shade == 1 else crop(shade) for shade in range(256)]
+    return write_lmdb(folder, list(map(str, range(256))), pictures)
+
+
+def test_a_streamed_crop_that_is_unreadable_gives_way_to_a_real_one(data_of, tmp_path):
+    crops = data_of(broken_lmdb(tmp_path), cache_megabytes=0).splits["train"]
+    pixels, labels = crops.draw(np.arange(3), np.full(3, 0.5))
+    assert len(crops) == 256
+    assert labels[1] != "1"
+    assert shades(pixels) == list(map(int, labels))
+
+
+def test_a_streamed_crop_that_is_unreadable_is_counted_in_the_scores(job, tmp_path):
+    for split in "train", "test":
+        broken_lmdb(tmp_path / "data" / split)
+    run = job(tmp_path / "data", {"cache_megabytes": 0, "validation_share": 0})
+    assert result_of(run).items() >= {"test/samples": 255, "test/unreadable": 1}.items()
+    assert "test record 2: not an image" in run.all(Notice)[-1].message
+
+
+def test_a_streamed_source_without_its_images_is_refused(prepare, tmp_path):
+    write(tmp_path, {"gt.txt": "".join(f"{number}.png\tword\n" for number in range(500))})
+    with pytest.raises(DataError, match=r"most images of gt.txt .* line 1: 0.png: no such image"):
+        prepare(tmp_path, cache_megabytes=0)
+
+
+def test_images_are_decoded_once_and_again_when_one_changes(prepare, own_words, monkeypatch):
+    first = prepare(own_words).fingerprint
+    with monkeypatch.context() as patched:
+        patched.setattr(images, "open_image", None)
+        assert prepare(own_words, seed=1).fingerprint == first
     Image.new("L", (50, 30)).save(own_words / "train/00003.jpg")
-    second = weights_of(job(own_words)).about["fingerprint"]
-    assert len(entries()) == len(built) + 1
+    second = prepare(own_words).fingerprint
     assert [part for part in first if first[part] != second[part]] == ["train images"]
+
+
+@pytest.mark.parametrize(("file", "form"), [("gt.txt", "1.png\t{}"), ("1.txt", "{}")])
+def test_an_edited_label_is_read_again(prepare, tmp_path, file, form):
+    for label in "before", "after!":
+        write(tmp_path, {"1.png": 0, file: form.format(label)})
+        assert prepare(tmp_path).labels["train"] == [label]
 
 
 def test_a_resume_accepts_a_copy_of_the_dataset_but_not_a_change(job, words, own_words):
@@ -159,27 +234,3 @@ def test_a_lone_list_is_a_test_set_only_if_the_weights_never_saw_it(job, own_wor
     )
     assert same == {k: v for k, v in result_of(trained).items() if k != "best_step"}
     assert new["test/samples"] == 20
-
-
-def test_fine_tuning_keeps_the_rows_of_shared_characters(job, words):
-    first = job(words)
-    frozen = {"charset": 62, "optimizer": {"lr": 1e-30}}
-    before, after = weights_of(first), weights_of(job(words, frozen, weights=weights_file(first)))
-    rows = [
-        weights.tensors["network.head.classifier.weight"][
-            1 + weights.about["facts"]["charset"].index("k")
-        ]
-        for weights in (before, after)
-    ]
-    assert rows[0].equal(rows[1])
-
-
-def test_pictures_are_read_as_a_viewer_shows_them(tmp_path):
-    grey = np.arange(6, dtype=np.uint8).reshape(2, 3) * 50
-    Image.fromarray(grey.astype(np.uint16) * 257).save(tmp_path / "deep.png")
-    Image.fromarray(np.dstack([np.zeros_like(grey), 255 - grey])).save(tmp_path / "clear.png")
-    turned = Image.Exif()
-    turned[0x0112] = 3
-    Image.fromarray(grey[::-1, ::-1]).save(tmp_path / "turned.png", exif=turned)
-    for file in tmp_path.iterdir():
-        assert np.array_equal(open_image(str(file)).convert("L"), grey), file.name

@@ -103,7 +103,9 @@ class Index:
                 source.skip(entry.reason, f"{self._at(entry.number)}: {entry.text[:120]!r}")
                 continue
             number, names, label = entry
-            label = unicodedata.normalize("NFC", label.strip().strip("\ufeff"))
+            # No picture shows whether a space may be broken, or that a label had a byte order mark.
+            label = label.replace("\xa0", " ").replace("\ufeff", "").strip()
+            label = unicodedata.normalize("NFC", label)
             images = [resolve(name, start, root) for name in names]
             if not label:
                 reason = "with an empty label"

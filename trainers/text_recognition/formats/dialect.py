@@ -53,13 +53,18 @@ def sniff(file: Path) -> Dialect | None:
     (separator, column), count = votes.most_common(1)[0]
     if 2 * count < len(lines) - LINES_BEFORE_ENTRIES:
         return None
-    entries = [line for line in lines.values() if _image_column(line, separator) == column]
+    entries = {n: line for n, line in lines.items() if _image_column(line, separator) == column}
+    above = {n: _cells(line, separator) for n, line in lines.items() if n < min(entries)}
+    # Titles and the header are passed over. A flawed line among them must still be reported.
+    headers = [n for n, cells in above.items() if any(map(LABEL_HEADING.fullmatch, cells))]
     first = next(n for n, line in lines.items() if re.search(rf"{SUFFIX}\b", line))
+    first = headers[-1] + 1 if headers else first
     if separator == " ":
-        return Dialect(" ", first, literal=True, named_by_label=all(map(_is_mjsynth, entries)))
-    above = [line for number, line in lines.items() if number < first]
-    header = _cells(above[-1], separator) if above else []
-    return _arrangement(separator, first, column, header, [_cells(e, separator) for e in entries])
+        mjsynth = 2 * sum(map(_is_mjsynth, entries.values())) > len(entries)
+        return Dialect(" ", first, literal=True, named_by_label=mjsynth)
+    header = above.get(max((n for n in above if n < first), default=0), [])
+    rows = [_cells(line, separator) for line in entries.values()]
+    return _arrangement(separator, first, column, header, rows)
 
 
 def _arrangement(

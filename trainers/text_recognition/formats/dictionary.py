@@ -33,6 +33,10 @@ def read_dictionary(file: Path) -> str:
     lines = {number: line for number, line in enumerate(read_lines(file), 1) if line}
     if not lines:
         raise refuse("holds no characters")
+    if len(lines) > 1:
+        # Spaces around a character, or several alone, are an editor's leavings.
+        trimmed = {n: line.strip(" \t") if len(line) > 1 else line for n, line in lines.items()}
+        lines = {number: line for number, line in trimmed.items() if line}
     seen: dict[str, int] = {}
     for number, line in lines.items():
         # Not a lone character yet: dictionaries hold both Ω and the ohm sign, which composes to it.

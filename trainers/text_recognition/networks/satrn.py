@@ -1,5 +1,6 @@
 """SATRN (Lee et al. 2020): a transformer whose encoder keeps the picture's two dimensions."""
 
+import math
 from typing import ClassVar, NamedTuple, cast
 
 import torch
@@ -16,7 +17,7 @@ Memory = tuple[Tensor, Tensor]
 
 def sinusoids(length: int, size: int, device: torch.device) -> Tensor:
     """(length, size), with sines at the even places and cosines at the odd ones."""
-    rates = 10_000 ** (torch.arange(0, size, 2, device=device) / -size)
+    rates = (torch.arange(0, size, 2, device=device) * (math.log(10_000) / -size)).exp()
     angles = torch.arange(length, device=device)[:, None] * rates
     return torch.stack([angles.sin(), angles.cos()], 2).flatten(1)
 
