@@ -88,6 +88,11 @@ def plain(name: str) -> str:
     return unicodedata.normalize("NFC", name).lower()
 
 
+def shown(file: Path) -> str:
+    """A file's name for a message. Each split's folder may hold a gt.txt."""
+    return f"{file.parent.name}/{file.name}"
+
+
 def open_text(file: Path, errors: str = "surrogateescape") -> TextIO:
     """A text file in any Unicode encoding, with any line ending."""
     with open(file, "rb") as opened:
@@ -106,7 +111,7 @@ def read_lines(file: Path) -> Iterator[str]:
                 done += 1
         except UnicodeError:
             raise DataError(
-                f"{file.name} line {done + 1} is not UTF-8; save the file as UTF-8"
+                f"{shown(file)} line {done + 1} is not UTF-8; save the file as UTF-8"
             ) from None
 
 

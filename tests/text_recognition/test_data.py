@@ -15,6 +15,7 @@ from trainers.protocol import Notice
 from trainers.text_recognition.crops import IMAGES_PROBED
 from trainers.text_recognition.data import prepare_data
 from trainers.text_recognition.formats.database import Database
+from trainers.text_recognition.formats.lists import LabelList
 from trainers.text_recognition.policy import Policy
 
 
@@ -166,6 +167,12 @@ def test_a_streamed_source_is_indexed_once_and_not_decoded(prepare, tmp_path, mo
     monkeypatch.setattr(Database, "__iter__", None)
     monkeypatch.setattr(Policy, "objection", None)
     assert prepare(tmp_path, cache_megabytes=1, seed=1).fingerprint == first.fingerprint
+
+
+def test_a_label_file_is_parsed_once(prepare, tmp_path, monkeypatch):
+    first = prepare(listed(tmp_path, ["a", "b"])).labels
+    monkeypatch.setattr(LabelList, "__iter__", None)
+    assert prepare(tmp_path).labels == first
 
 
 def broken_lmdb(folder):

@@ -44,6 +44,7 @@ LISTS = {
     "bom-crlf-blank-lines": CLEAN.replace("\n", "\r\n\r\n").encode("utf-8-sig"),
     "utf16-backslashes": lines("{}\t{}", ".\\img\\").encode("utf-16"),
     "title-and-header": f"My .png words\n\nImage\tLabel\n{CLEAN}\t\n",
+    "title-that-looks-like-a-heading": f"Labels\nDatei\tWort\n{CLEAN}",
     "decomposed-and-nbsp": unicodedata.normalize("NFD", CLEAN).replace("au ", "au\xa0"),
     "other-case-in-paths": CLEAN.replace("img/", "IMG/").replace(".PNG", ".png"),
     "names-alone": lines("{}\t{}"),
@@ -103,6 +104,11 @@ def test_absolute_paths_are_fine_inside_the_dataset(prepare, tmp_path):
     prepared = prepare(write(tmp_path / "data", {"gt.txt": listed}))
     assert prepared.labels["train"] == ["in"]
     assert prepared.skipped["with a path outside the dataset"].count == 2
+
+
+def test_a_flawed_line_right_under_the_header_is_reported(prepare, tmp_path):
+    prepared = prepare(write(tmp_path, images() | {"gt.csv": "file,text\n2,lost\n3.PNG,kept\n"}))
+    assert prepared.skipped["without a path and a label"].examples == ["gt.csv line 2: '2,lost'"]
 
 
 def test_a_cell_with_a_line_break_costs_only_its_own_row(prepare, tmp_path):

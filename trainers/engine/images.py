@@ -87,12 +87,12 @@ def stamp(file: str) -> tuple[int, int, int] | None:
     return changes if stat.S_ISREG(status.st_mode) else None
 
 
-def stamps(files: Sequence[str], context: Context) -> str:
+def stamps(files: Sequence[str], context: Context, look: Callable[[str], object] = stamp) -> str:
     """A digest that changes when any of the files does."""
     digest = hashlib.sha256()
     for at in range(0, len(files), FILES_PER_TASK):
         chunk = files[at : at + FILES_PER_TASK]
-        digest.update(ascii([(file, stamp(file)) for file in chunk]).encode())
+        digest.update(ascii([(file, look(file)) for file in chunk]).encode())
         context.advance(at, len(files))
     return digest.hexdigest()
 

@@ -42,6 +42,7 @@ def derive_facts(
         "fold_case": bool(given),
         "image_width": config.image_width
         or _width(config, lengths, frames, inherited.get("image_width")),
+        "inherited": inherited,
     }
 
 

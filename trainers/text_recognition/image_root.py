@@ -22,10 +22,13 @@ def resolve(name: str, start: str, root: str) -> str | None:
     return path[len(root) + 1 :] if stays else None
 
 
-def find_image_root(origin: Origin, entries: Iterable[Entry | Flaw], root: Path) -> Path:
+def first_names(entries: Iterable[Entry | Flaw]) -> list[str]:
+    return list(islice((each[1][0] for each in entries if not isinstance(each, Flaw)), NAMES_TRIED))
+
+
+def find_image_root(origin: Origin, names: list[str], root: Path) -> Path:
     """The list's folder or one above it; failing that, a folder in those, such as images/."""
-    listed = (entry[1][0] for entry in entries if not isinstance(entry, Flaw))
-    names, find = list(islice(listed, NAMES_TRIED)), Finder(root)
+    find = Finder(root)
 
     def hits(folder: Path) -> int:
         start, top = os.path.abspath(folder), os.path.abspath(root)

@@ -23,7 +23,7 @@ from trainers.text_recognition.formats.doctr import read_label_object
 from trainers.text_recognition.formats.entries import Entry, Flaw
 from trainers.text_recognition.formats.lists import LabelList
 from trainers.text_recognition.formats.sidecars import pair_up, read_sidecars
-from trainers.text_recognition.image_root import find_image_root, resolve
+from trainers.text_recognition.image_root import find_image_root, first_names, resolve
 from trainers.text_recognition.layout import Layout
 from trainers.text_recognition.search import Origin
 
@@ -69,12 +69,19 @@ class Index:
             for pair in pair_up(origin.images, origin.path):
                 pairs.append(pair)
                 context.advance()
-            files = [file or image for image, file in pairs]
-            names = cache_key("names", [image for image, _ in pairs])
-            return read_sidecars(pairs), origin.images, (names, stamps(files, context))
+            version = pairs, stamps([file for _, file in pairs if file], context)
+            return read_sidecars(pairs), origin.images, version
         read = LabelList if origin.kind == "list" else read_label_object
-        images = origin.images or find_image_root(origin, read(origin.path), self._root)
-        return read(origin.path), images, stamp(str(origin.path))
+        stamped = stamp(str(origin.path))
+
+        def write_names(folder: Path) -> None:
+            (folder / "names.json").write_text(json.dumps(first_names(read(origin.path))))
+
+        # Even the first entries can take reading the whole file: JSON, or telling quotes apart.
+        folder = context.cached(cache_key("names", INDEX_VERSION, origin, stamped), write_names)
+        names = json.loads((folder / "names.json").read_text())
+        images = origin.images or find_image_root(origin, names, self._root)
+        return read(origin.path), images, stamped
 
     def _write(self, entries: Iterable[Entry | Flaw], folder: Path) -> None:
         source = Source(self.name)
@@ -161,6 +168,11 @@ class Index:
 
     def pictures_version(self) -> str:
         """Changes when any picture does. For files, that takes a look at each."""
-        if self.images:
-            return stamps(list(map(self._find, self.images)), self._context)
-        return self.key
+        if not self.images:
+            return self.key
+        root = str(self._root)
+        return root + stamps(
+            list(self.images),
+            self._context,
+            lambda name: stamp(f"{root}/{name}") or stamp(self._find(name)),
+        )

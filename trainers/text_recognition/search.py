@@ -27,6 +27,7 @@ NEVER_LABELS = re.compile(r"(?i)readme|licen[cs]e|coords")
 MAX_DEPTH = 6
 MAX_ENTRIES = 2_000_000
 MAX_TEXT_FILES = 1000
+IMAGES_SAMPLED = 500
 
 
 @dataclass(frozen=True)
@@ -158,8 +159,9 @@ def _has_sidecars(listing: Listing) -> bool:
     if 4 * len(listing.others) < len(listing.images):
         return False
     others = set(map(plain, listing.others))
-    paired = sum(not others.isdisjoint(label_names(plain(image))) for image in listing.images)
-    return 4 * paired > len(listing.images)
+    sampled = listing.images[:: 1 + len(listing.images) // IMAGES_SAMPLED]
+    paired = sum(not others.isdisjoint(label_names(plain(image))) for image in sampled)
+    return 4 * paired > len(sampled)
 
 
 def _starts_with_a_list(folder: Path) -> bool:

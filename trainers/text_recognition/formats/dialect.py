@@ -56,7 +56,7 @@ def sniff(file: Path) -> Dialect | None:
     entries = {n: line for n, line in lines.items() if _image_column(line, separator) == column}
     above = {n: _cells(line, separator) for n, line in lines.items() if n < min(entries)}
     # Titles and the header are passed over. A flawed line among them must still be reported.
-    headers = [n for n, cells in above.items() if any(map(LABEL_HEADING.fullmatch, cells))]
+    headers = [n for n, cells in above.items() if _is_header(cells)]
     first = next(n for n, line in lines.items() if re.search(rf"{SUFFIX}\b", line))
     first = headers[-1] + 1 if headers else first
     if separator == " ":
@@ -98,6 +98,10 @@ def is_blank(line: str) -> bool:
 def _cells(line: str, separator: str) -> list[str]:
     cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
     return [cell.strip() for cell in cells]
+
+
+def _is_header(cells: list[str]) -> bool:
+    return sum(map(bool, cells)) > 1 and any(map(LABEL_HEADING.fullmatch, cells))
 
 
 def _image_column(line: str, separator: str) -> int | None:

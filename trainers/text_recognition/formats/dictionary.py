@@ -5,7 +5,7 @@ import unicodedata
 from pathlib import Path
 
 from trainers.errors import DataError
-from trainers.files import read_lines, read_start
+from trainers.files import read_lines, read_start, shown
 
 NAME = re.compile(
     r"(?i)(^|[^a-z])(dict(ionary)?|keys|charset|chars|characters|alphabet|vocab)(?![a-z])"
@@ -26,7 +26,7 @@ def read_dictionary(file: Path) -> str:
     """One character a line, or all on one line. A line may be a space."""
 
     def refuse(what: str) -> DataError:
-        return DataError(f"{file.name} {what}", "config.dictionary")
+        return DataError(f"{shown(file)} {what}", "config.dictionary")
 
     if file.stat().st_size > MAX_BYTES:
         raise refuse(f"is too large for a dictionary; the limit is {MAX_BYTES // 2**20} MB")

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from trainers.errors import DataError
-from trainers.files import read_lines, read_start
+from trainers.files import read_lines, read_start, shown
 from trainers.text_recognition.formats.dialect import SUFFIX
 from trainers.text_recognition.formats.entries import Entry, Flaw
 
@@ -24,9 +24,9 @@ def read_label_object(file: Path) -> Iterator[Entry | Flaw]:
             "\n".join(read_lines(file)), object_pairs_hook=tuple, parse_int=str, parse_float=str
         )
     except json.JSONDecodeError as error:
-        raise DataError(f"{file.name} line {error.lineno} is not JSON: {error.msg}") from None
+        raise DataError(f"{shown(file)} line {error.lineno} is not JSON: {error.msg}") from None
     if not isinstance(pairs, tuple):
-        raise DataError(f'{file.name} should be a JSON object such as {{"1.png": "label"}}')
+        raise DataError(f'{shown(file)} should be a JSON object such as {{"1.png": "label"}}')
     for number, (name, label) in enumerate(pairs, 1):
         if isinstance(label, str):
             yield number, [name.strip()], label

@@ -10,7 +10,7 @@ from itertools import islice
 from pathlib import Path
 
 from trainers.errors import DataError
-from trainers.files import read_lines
+from trainers.files import read_lines, shown
 from trainers.text_recognition.formats.dialect import MJSYNTH_NAME, SUFFIX, is_blank, sniff
 from trainers.text_recognition.formats.entries import Entry, Flaw
 
@@ -25,11 +25,11 @@ class LabelList:
         dialect = sniff(file)
         if dialect is None:
             raise DataError(
-                f"{file.name} is not a label list: its lines should be `image.png<TAB>label`"
+                f"{shown(file)} is not a label list: its lines should be `image.png<TAB>label`"
             )
         if dialect.ambiguous:
             raise DataError(
-                f"{file.name} line {dialect.first_line} has more than two columns; put a header "
+                f"{shown(file)} line {dialect.first_line} has more than two columns; put a header "
                 "row above it that calls one of them `label`"
             )
         self._file, self._dialect = file, dialect
@@ -62,7 +62,7 @@ class LabelList:
                 number = dialect.first_line + rows.line_num
         except csv.Error as error:
             raise DataError(
-                f"{self._file.name} line {number} has a stray quote ({error}); put the cell in "
+                f"{shown(self._file)} line {number} has a stray quote ({error}); put the cell in "
                 "quotes, and double those in it"
             ) from None
 

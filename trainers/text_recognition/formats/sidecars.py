@@ -4,7 +4,6 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from trainers.errors import DataError
 from trainers.files import Finder, read_lines, walk_images
 from trainers.text_recognition.formats.entries import Entry, Flaw
 
@@ -31,8 +30,5 @@ def read_sidecars(pairs: list[tuple[str, str | None]]) -> Iterator[Entry | Flaw]
     for number, (image, file) in enumerate(pairs, 1):
         if file is None:
             yield Flaw(number, "without a label file", image)
-            continue
-        try:
+        else:
             yield number, [image], "\n".join(read_lines(Path(file)))
-        except DataError as error:
-            raise DataError(f"the label of {image}: {error}") from None

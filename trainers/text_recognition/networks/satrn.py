@@ -61,8 +61,8 @@ class EncoderLayer(nn.Module):
         normed = self.before_attention(tokens)
         tokens = tokens + self.dropout(self.attention(normed, self.attention.remember(normed)))
         grid = self.before_convolutions(tokens).unflatten(1, (height, -1)).permute(0, 3, 1, 2)
-        tokens = tokens + self.dropout(positions(self.convolutions(grid)))
-        return tokens
+        changed: Tensor = tokens + self.dropout(positions(self.convolutions(grid)))
+        return changed
 
 
 class Encoder(nn.Module):
