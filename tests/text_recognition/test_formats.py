@@ -64,7 +64,7 @@ LAYOUTS = {
     "easyocr-beside": images("en/") | {"en/labels.csv": "filename,words\n" + lines("{},{}")},
     "list-in-a-folder": images("images/") | {"labels/train.txt": lines("{}\t{}", "../images/")},
     "doctr": images("images/") | {"labels.json": json.dumps(dict(ROWS)).replace('"1.50"', "1.50")},
-    "sidecars": images("IMG/") | {f"label/{name[:-4]}.txt": label for name, label in ROWS},
+    "sidecars": images("IMG/") | {f"label/{name[:-4]}.TXT": label for name, label in ROWS},
     "sidecars-beside": images() | {f"{name[:-4]}.gt.txt": f"{label}\r\n" for name, label in ROWS},
 }
 

@@ -16,7 +16,7 @@ import numpy as np
 from trainers.engine.columns import Strings, append_numbers, append_strings, map_numbers
 from trainers.engine.context import Context
 from trainers.engine.data_report import Source
-from trainers.engine.images import Picture, cache_key, stamp, stamps
+from trainers.engine.images import FILES_PER_TASK, Picture, cache_key, stamp, stamps
 from trainers.files import Finder
 from trainers.text_recognition.formats.database import DATA_FILE, Database
 from trainers.text_recognition.formats.doctr import read_label_object
@@ -68,7 +68,8 @@ class Index:
             pairs = []
             for pair in pair_up(origin.images, origin.path):
                 pairs.append(pair)
-                context.advance()
+                if len(pairs) % FILES_PER_TASK == 0:
+                    context.advance()
             version = pairs, stamps([file for _, file in pairs if file], context)
             return read_sidecars(pairs), origin.images, version
         read = LabelList if origin.kind == "list" else read_label_object
