@@ -37,18 +37,22 @@ def assert_same_run(ours, plain, tolerance=1e-4):
 )
 def test_a_paused_job_with_graphs_equals_an_unbroken_one_without(toy_task, trainer, config):
     plain = run_isolated(toy_task(trainer, "cuda", cuda_graphs=False, **BASE, **config))
-    graphed = run_with_pauses(toy_task(trainer, "cuda", **BASE, **config), [("training", 11)])
+    graphed = run_with_pauses(
+        toy_task(trainer, "cuda", cuda_graphs=True, **BASE, **config), [("training", 11)]
+    )
     assert_same_run(graphed, plain)
 
 
 def test_compiled_networks_agree_with_plain_ones(train):
     config = BASE | {"dropout": 0, "precision": "fp32"}
     plain = train("Classifier", "cuda", cuda_graphs=False, **config)
-    assert_same_run(train("Classifier", "cuda", compile=True, **config), plain, 2e-3)
+    assert_same_run(
+        train("Classifier", "cuda", compile=True, cuda_graphs=True, **config), plain, 2e-3
+    )
 
 
 def test_a_step_that_waits_for_the_gpu_runs_without_graphs(train):
-    run = train("Classifier", "cuda", fault="sync")
+    run = train("Classifier", "cuda", fault="sync", cuda_graphs=True)
     assert result_of(run)
     assert "toys.py" in run.all(Notice)[0].message
 

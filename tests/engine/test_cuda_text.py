@@ -18,7 +18,7 @@ def test_graphs_and_bf16_follow_the_plain_run_across_a_pause(network, words, tmp
         return make_task(TRAINERS["text_recognition"], words, tmp_path, config, device="cuda")
 
     plain = run_isolated(task(cuda_graphs=False, precision="fp32"))
-    fast = run_with_pauses(task(), [("training", 17)])
+    fast = run_with_pauses(task(cuda_graphs=True), [("training", 17)])
     assert not fast.all(Notice)
     assert_close(fast.series("train/loss"), plain.series("train/loss"), rtol=0.02, atol=0)
     assert result_of(fast)["test/loss"] == pytest.approx(result_of(plain)["test/loss"], rel=0.05)

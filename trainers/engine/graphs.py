@@ -3,6 +3,7 @@
 import warnings
 from collections import Counter
 from collections.abc import Callable, Hashable
+from contextvars import ContextVar
 
 import torch
 
@@ -14,6 +15,9 @@ Parts = list[tuple[int, Batch]]
 #: Plain steps before recording: they create optimizer state, compile, and show any sync.
 WARMUP_STEPS = 3
 MAX_GRAPHS = 16
+
+#: Set during a step that is to become a graph, so that a loss can choose a form that never syncs.
+GRAPHING = ContextVar("graphing", default=False)
 
 
 class Graphed:
@@ -29,6 +33,13 @@ class Graphed:
         self._usable = True
 
     def __call__(self, parts: Parts) -> None:
+        token = GRAPHING.set(self._usable)
+        try:
+            self._run(parts)
+        finally:
+            GRAPHING.reset(token)
+
+    def _run(self, parts: Parts) -> None:
         shape = tuple((n, *(tensor.shape for tensor in batch.values())) for n, batch in parts)
         if shape not in self._graphs:
             if not self._usable or len(self._graphs) >= MAX_GRAPHS:

@@ -42,14 +42,14 @@ class Optimizer:
         groups = [g for g in (plain, *declared.parameters) if isinstance(g, Group) and g.parameters]
         self.parameters = [parameter for group in groups for parameter in group.parameters]
         self.lr = 0.0
-        on_gpu = device.type == "cuda"
-        self.inner = _build(self.settings, [{"params": g.parameters} for g in groups], on_gpu)
+        graphed = device.type == "cuda" and config.cuda_graphs
+        self.inner = _build(self.settings, [{"params": g.parameters} for g in groups], graphed)
         self._factors = [group.lr_factor for group in groups]
         if self.settings.name == "sgd" and self.settings.momentum:
             # Fused SGD leaves it uninitialised if fp16 skips the first update.
             for parameter in self.parameters:
                 self.inner.state[parameter]["momentum_buffer"] = torch.zeros_like(parameter)
-        if on_gpu:
+        if graphed:
             # A CUDA graph would freeze a Python number.
             for group in self.inner.param_groups:
                 group["lr"] = torch.zeros((), device=device)
@@ -72,26 +72,27 @@ class Optimizer:
         }
 
     def restore(self, tensors: Mapping[str, Tensor]) -> None:
+        counts_on_device = self.inner.defaults.get("fused") or self.inner.defaults["capturable"]
         for name, saved in tensors.items():
             index, key = name.split("/")
             parameter = self.parameters[int(index)]
             # Fused kernels need the state laid out in memory as its parameter is.
             self.inner.state[parameter][key] = (
-                saved.to(parameter.device, copy=True)
+                saved.to(parameter.device if counts_on_device else "cpu", copy=True)
                 if key == "step"
                 else torch.empty_like(parameter).copy_(saved)
             )
 
 
 def _build(
-    settings: OptimizerConfig, groups: list[dict[str, Any]], on_gpu: bool
+    settings: OptimizerConfig, groups: list[dict[str, Any]], graphed: bool
 ) -> torch.optim.Optimizer:
     common: dict[str, Any] = {"lr": settings.lr, "weight_decay": settings.weight_decay}
     if settings.name == "sgd":
         return torch.optim.SGD(
             groups, momentum=settings.momentum, nesterov=settings.nesterov, fused=True, **common
         )
-    common |= {"eps": settings.eps, "capturable": on_gpu}
+    common |= {"eps": settings.eps, "capturable": graphed}
     if settings.name == "adadelta":
         return torch.optim.Adadelta(groups, rho=settings.rho, foreach=True, **common)
     adam = torch.optim.AdamW if settings.name == "adamw" else torch.optim.Adam

@@ -5,6 +5,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from trainers.engine.compiling import has_triton
+from trainers.engine.graphs import GRAPHING
 
 
 def ctc_losses(logits: Tensor, targets: Tensor) -> Tensor:
@@ -15,7 +16,7 @@ def ctc_losses(logits: Tensor, targets: Tensor) -> Tensor:
     """
     log_probs = logits.float().log_softmax(-1)
     lengths = (targets != 0).sum(1)
-    if logits.is_cuda and has_triton():
+    if GRAPHING.get() and has_triton():
         from trainers.text_recognition.ctc_kernel import ctc_nll
 
         nll = ctc_nll(log_probs, targets, lengths)
