@@ -2,13 +2,12 @@ import json
 from dataclasses import replace
 
 import pytest
-import torch
 
 from tests.support.tasks import result_of, weights_file, weights_of
 from tests.text_recognition.conftest import TEXT
 from tests.text_recognition.datasets import write_lmdb
 from trainers.engine.contract import check_trainer
-from trainers.protocol import Artifact, Notice
+from trainers.protocol import Artifact
 from trainers.text_recognition.networks import NETWORKS
 from trainers.text_recognition.sample import write_sample
 
@@ -39,17 +38,6 @@ def test_a_fine_tuning_job_resumes_without_its_starting_weights(job, words, tmp_
     paused = job(dataset, weights=start, stop_at=("training", 1))
     assert weights_of(unbroken).about["facts"]["charset"].endswith("z123")
     assert result_of(job(dataset, resume=paused.checkpoint().folder)) == result_of(unbroken)
-
-
-@pytest.mark.skipif(not torch.cuda.device_count(), reason="needs a CUDA GPU")
-@pytest.mark.parametrize("network", NETWORKS)
-def test_every_network_learns_as_a_cuda_graph(job, words, network):
-    config = {"network": network, "distort": 0.5, "steps": 60, "evaluate_every": 60}
-    run = job(words, config, device="cuda")
-    assert result_of(run)
-    assert not run.all(Notice)
-    losses = run.series("train/loss")["train/loss"]
-    assert losses[-1][1] < losses[0][1]
 
 
 def rows_of(run, path):

@@ -22,7 +22,8 @@ _TOOLBOX: dict[str, Any] = {
 }
 
 PRESETS: dict[str, dict[str, Any]] = {
-    "default": _MODERN | {"steps": 20_000, "batch_size": 128, "evaluate_every": "5%"},
+    "default": _MODERN
+    | {"steps": 20_000, "batch_size": 128, "jitter": 1.5, "distort": 0.5, "evaluate_every": "5%"},
     "tiny": _MODERN
     | {
         "steps": 40,
