@@ -68,7 +68,7 @@ class Timing:
 
 
 def time_engine(case: Case, **changes: Any) -> Timing:
-    """The start of the preset's own long run, so that `auto` chooses as it would for a user."""
+    """The start of the preset's own run."""
     began, ends = time.perf_counter(), []
 
     def listen(report: Report) -> None:
@@ -108,8 +108,8 @@ def cores() -> int:
 
 CONTENDERS: dict[str, Callable[[Case], Timing]] = {
     "traindock": time_engine,
-    "traindock-again": time_engine,
-    "traindock-uncompiled": partial(time_engine, compile=False),
+    "traindock-graphs": partial(time_engine, cuda_graphs=True),
+    "traindock-compiled": partial(time_engine, cuda_graphs=True, compile=True),
     "lightning": partial(time_lightning, tuned=False),
     "lightning-tuned": partial(time_lightning, tuned=True),
 }

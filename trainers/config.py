@@ -102,9 +102,9 @@ class TrainerConfig(StrictModel):
         "auto", description="auto trains in bf16 where the hardware has it, and scores in fp32."
     )
     compile: Annotated[Literal["auto"] | bool, expecting('"auto", true or false')] = Field(
-        "auto", description="torch.compile; auto uses it for long runs on a GPU."
+        "auto", description="torch.compile; auto leaves it off."
     )
-    cuda_graphs: bool = Field(True, description="On a GPU, replay each step as one CUDA graph.")
+    cuda_graphs: bool = Field(False, description="On a GPU, replay each step as one CUDA graph.")
     loader_workers: int | None = Field(
         None, ge=0, le=64, description="Threads that prepare batches; default by device."
     )

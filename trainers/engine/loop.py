@@ -57,7 +57,7 @@ class Loop:
         self.config: TrainerConfig = trainer.config
         self.plan = Plan(trainer.plan, self.config.seed)
         self.timeline = self.config.timeline(self.plan.steps_per_epoch)
-        self.runtime = choose_runtime(context.task, self.config, self.timeline.total_steps)
+        self.runtime = choose_runtime(context.task, self.config)
         if resume:
             self.runtime = continue_runtime(self.runtime, resume.about["runtime"], context.notice)
         torch.set_num_threads(self.runtime.threads)

@@ -13,8 +13,6 @@ from trainers.config import Precision, TrainerConfig
 from trainers.errors import JobError
 from trainers.protocol import Task
 
-#: Compiling takes up to a minute and saves some milliseconds a step.
-STEPS_THAT_REPAY_COMPILING = 20_000
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 
 
@@ -67,10 +65,9 @@ def _keep_freed_memory() -> None:
         mallopt(mmap_threshold, 2**25)
 
 
-def choose_runtime(task: Task, config: TrainerConfig, total_steps: int) -> Runtime:
+def choose_runtime(task: Task, config: TrainerConfig) -> Runtime:
     on_gpu = task.device == "cuda"
     cpu = f"{platform.machine()} {torch.backends.cpu.get_cpu_capability()}"
-    worth_compiling = on_gpu and total_steps >= STEPS_THAT_REPAY_COMPILING
     fastest: Precision = "bf16" if _has_bf16(on_gpu) else "fp32"
     return Runtime(
         device=task.device,
@@ -78,7 +75,7 @@ def choose_runtime(task: Task, config: TrainerConfig, total_steps: int) -> Runti
         torch_version=str(torch.__version__),
         threads=task.threads,
         precision=fastest if config.precision == "auto" else config.precision,
-        compile=worth_compiling if config.compile == "auto" else config.compile,
+        compile=config.compile is True,
     )
 
 
