@@ -1,1 +1,1 @@
-"""Each module is one command that prints our figure beside a peer's from the same run."""
+"""Each module is one command that prints its figures, beside a peer's where it has one."""

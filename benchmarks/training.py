@@ -2,7 +2,7 @@
 
 python -m benchmarks.training [--preset toolbox_crnn ...] [--steps 300]
 
-The engine runs with data loading, logging and checkpoints on. Each figure comes from a new
+The engine runs with data loading and logging on. Each figure comes from a new
 process, and is the median over logging windows after the first third of the steps.
 """
 
