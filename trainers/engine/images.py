@@ -1,5 +1,6 @@
 """Images decoded once into a memory-mapped uint8 array that later jobs reuse."""
 
+import errno
 import hashlib
 import json
 import os
@@ -19,6 +20,8 @@ CACHE_VERSION = 1
 FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP")
 #: What Pillow raises for a bad file.
 UNREADABLE = (OSError, ValueError, SyntaxError, Image.DecompressionBombError)
+#: A failing disk or share must end the job, not be cached as a verdict on its samples.
+NOT_THE_FILES_FAULT = errno.EIO, errno.ESTALE, errno.ETIMEDOUT, errno.ENOTCONN, errno.EMFILE
 FILES_PER_TASK = 256
 
 #: A path, or encoded bytes to read.
@@ -66,12 +69,14 @@ def decode(
     for index, file in enumerate(files):
         try:
             # Opening a pipe would wait for ever.
-            if isinstance(file, str) and not os.path.isfile(file):
+            if isinstance(file, str) and not Path(file).is_file():
                 raise OSError("no such image")
             pixels[index] = preprocessing(open_image(file))
         except UnidentifiedImageError:
             errors[index] = "not an image"
         except UNREADABLE as error:
+            if getattr(error, "errno", None) in NOT_THE_FILES_FAULT:
+                raise
             errors[index] = getattr(error, "strerror", None) or str(error)
     return pixels, errors
 

@@ -79,8 +79,8 @@ class Trainer(nn.Module, ABC, Generic[ConfigT, DataT]):
     def step(self, batch: Batch, update: Update) -> dict[str, Tensor]:
         """Call `update` once for each optimizer; return scalars to log, `loss` among them.
 
-        With CUDA graphs this is recorded once for each shape of batch and then replayed, so all that
-        varies between steps must be a tensor.
+        With CUDA graphs this is recorded once for each shape of batch and then replayed, so all
+        that varies between steps must be a tensor.
         """
 
     @abstractmethod
