@@ -102,11 +102,14 @@ class Suite:
         return self.cluster.insist("POST", "/jobs", json=body, headers=key).json()["id"]
 
     def run(self, count):
-        while self.faults.total() < count:
+        def wants_more():
+            return self.faults.total() < count or not self.jobs["compared"]
+
+        while wants_more():
             job_id = self.submit()
             follower = Follower(self.api, job_id)
             while job := eventually(lambda job_id=job_id: self.keep_going(job_id), 180)[0]:
-                if self.faults.total() < count:
+                if wants_more():
                     self.strike(job)
                 else:
                     time.sleep(0.2)

@@ -10,4 +10,3 @@ def test_jobs_end_as_if_nothing_had_happened(mode, tmp_path_factory):
     # A short name: the path of a Unix socket in it is limited to about 100 characters.
     suite = run_suite(mode, tmp_path_factory.mktemp("f"), count=len(kinds), seed=0)
     assert len(suite.faults) == len(set(kinds))
-    assert suite.jobs["compared"]

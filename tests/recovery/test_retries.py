@@ -11,7 +11,7 @@ from tests.support.daemons import Server
 from tests.support.services import eventually
 
 NO_CHECKPOINTS = {"steps": 10**6, "evaluate_every": 10**6}
-CONFIG = {"steps": 300, "evaluate_every": 1000, "checkpoint_every": 20}
+CONFIG = {"steps": 500, "evaluate_every": 1000, "checkpoint_every": 20}
 
 
 @pytest.fixture(scope="module")
@@ -169,8 +169,14 @@ def test_with_no_usable_checkpoint_the_job_fails_until_one_is_restored(server, a
 
 
 def test_damaged_best_weights_are_not_served_and_do_not_end_the_run(server, api, words):
-    job_id = pause(api, words, CONFIG | {"evaluate_every": 40, "optimizer": {"lr": 1e-30}})
-    best = job(api, job_id)["result"]["best_step"]
+    def pause_past_the_best():
+        paused = job(
+            api, pause(api, words, CONFIG | {"evaluate_every": 40, "optimizer": {"lr": 1e-30}})
+        )
+        best = paused["result"]["best_step"]
+        return best < paused["progress"]["step"] and (paused["id"], best)
+
+    job_id, best = eventually(pause_past_the_best)
     for file in checkpoint_files(server, job_id):
         if int(file.parent.name) <= best:
             flip_a_bit(file.with_name("weights.safetensors"))
