@@ -102,11 +102,6 @@ def stamps(files: Sequence[str], context: Context, look: Callable[[str], object]
     return digest.hexdigest()
 
 
-def cached_images(files: Sequence[str], preprocessing: Preprocessing, context: Context) -> Images:
-    version = stamps(files, context)
-    return cached_pictures(files.__getitem__, len(files), version, preprocessing, context)
-
-
 def cached_pictures(
     picture: Callable[[int], Picture],
     count: int,

@@ -86,9 +86,7 @@ def continue_runtime(
     earlier = Runtime(**recorded)
     runtime = fresh
     if (fresh.device, fresh.hardware) == (earlier.device, earlier.hardware):
-        runtime = replace(
-            fresh, threads=min(fresh.threads, earlier.threads), compile=earlier.compile
-        )
+        runtime = replace(fresh, threads=min(fresh.threads, earlier.threads))
         if earlier.precision == "fp32":
             runtime = replace(runtime, precision="fp32")
     changes = [f"{k} {recorded[k]} -> {v}" for k, v in asdict(runtime).items() if v != recorded[k]]
