@@ -1,11 +1,13 @@
 """The settings that every trainer has."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field, StringConstraints, model_validator
 
-from trainers.strict import StrictModel, expecting
+from trainers.references import Reference
+from trainers.strict import Line, StrictModel, expecting
 
 MAX_STEPS = 10**9
 
@@ -98,6 +100,12 @@ class TrainerConfig(StrictModel):
     seed: int = Field(0, ge=0, lt=2**32, description="Decides initial weights, order and noise.")
     optimizer: OptimizerConfig = Field(OptimizerConfig(), description="The update rule.")
     schedule: ScheduleConfig = Field(ScheduleConfig(), description="The learning rate's course.")
+    ema: float | None = Field(
+        None, gt=0, lt=1, description="Score and keep a moving average of the weights: its decay."
+    )
+    warm_optimizers: list[Line] = Field(
+        [], max_length=16, description="Optimizers that start with the state saved with `weights`."
+    )
     precision: Literal["auto", Precision] = Field(
         "auto", description="auto trains in bf16 where the hardware has it, and scores in fp32."
     )
@@ -137,6 +145,16 @@ class TrainerConfig(StrictModel):
 
     def timeline(self, steps_per_epoch: int) -> Timeline:
         return Timeline(steps_per_epoch, self.steps or (self.epochs or 0) * steps_per_epoch)
+
+    def references(self, inherited: Mapping[str, Any]) -> dict[str, Reference]:
+        """The keys that name weights to fetch, given the config of those that the job has."""
+        return {
+            key: marker
+            for key, field in type(self).model_fields.items()
+            for marker in field.metadata
+            if isinstance(marker, Reference) and (value := getattr(self, key))
+            if not (marker.carried and inherited.get(key) == value)
+        }
 
 
 def overlay(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:

@@ -27,3 +27,6 @@ class Descriptor:
     write_sample: str
     #: How many samples the `small` preset needs to learn from generated data.
     sample_size: int
+    #: The settings that an uploaded file or folder of published weights implies; None if they
+    #: are not this trainer's. May raise DataError.
+    recognise: Callable[[Path], dict[str, Any] | None] | None = None

@@ -26,8 +26,11 @@ class Task:
     cache: Cache
     device: str = "cpu"
     threads: int = 1
-    #: The weights file to score or predict with, or to start training from.
+    #: What to score or predict with, or to start training from: a checkpoint's weights file,
+    #: beside its state if that is wanted, or published files.
     weights: Path | None = None
+    #: The jobs and models that the config names, by its key.
+    references: dict[str, Path] = field(default_factory=dict)
     #: The checkpoint to carry on from, and the weights file of the best one that it names.
     #: Without those weights, the best is chosen anew.
     resume: Path | None = None

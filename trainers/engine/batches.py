@@ -29,6 +29,7 @@ class Purpose(IntEnum):
     LOAD = 3
     STEP = 4
     EVALUATE = 5
+    SPREAD = 6
 
 
 def seed_torch(device: torch.device, seed: int, purpose: Purpose, step: int = 0) -> None:

@@ -23,8 +23,8 @@ class Board:
         entries = [Summary.Value(tag=name, simple_value=value) for name, value in values.items()]
         self._write(step=step, summary=Summary(value=entries))
 
-    def image(self, step: int, name: str, png: bytes, width: int, height: int) -> None:
-        image = Summary.Image(width=width, height=height, encoded_image_string=png)
+    def image(self, step: int, name: str, encoded: bytes, width: int, height: int) -> None:
+        image = Summary.Image(width=width, height=height, encoded_image_string=encoded)
         self._write(step=step, summary=Summary(value=[Summary.Value(tag=name, image=image)]))
 
     def text(self, step: int, name: str, content: str) -> None:

@@ -5,20 +5,18 @@ import json
 import shutil
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import torch
-from safetensors import safe_open
-from safetensors.torch import save_file
+from safetensors.torch import load_file, save_file
 from torch import Tensor
 
 from trainers.engine.threads import side_threads
-from trainers.errors import Diverged, JobError
+from trainers.errors import Diverged
 from trainers.protocol import STATE_FILE, WEIGHTS_FILE, Saved
-
-FORMAT_VERSION = 1
+from trainers.tensor_files import FORMAT_VERSION, read_about
 
 
 @dataclass(frozen=True)
@@ -29,17 +27,10 @@ class TensorFile:
     about: dict[str, Any]
 
     @classmethod
-    def read(cls, file: Path) -> "TensorFile":
-        with safe_open(file, "pt") as opened:
-            metadata = opened.metadata()
-            if int(metadata["traindock_format"]) > FORMAT_VERSION:
-                raise JobError(
-                    "newer_format", "a newer traindock wrote this checkpoint; upgrade the worker"
-                )
-            names = opened.keys()
-            return cls(
-                {name: opened.get_tensor(name) for name in names}, json.loads(metadata["traindock"])
-            )
+    def read(cls, file: Path) -> Self:
+        about = read_about(file)
+        assert about is not None
+        return cls(load_file(file), about)
 
     def write(self, file: Path) -> str:
         """Returns the file's SHA-256."""
@@ -49,8 +40,25 @@ class TensorFile:
             return hashlib.file_digest(written, "sha256").hexdigest()
 
 
-#: `about` holds trainer, config, facts, fingerprint and step: all that rebuilds the model.
-Weights = TensorFile
+@dataclass(frozen=True)
+class Weights(TensorFile):
+    """`about` holds trainer, config, facts, fingerprint and step: all that rebuilds the model.
+
+    Imported weights need only `facts`.
+    """
+
+    #: For a warm start: each optimizer's state by its name, keyed "<parameter's index>/<key>".
+    optimizers: dict[str, dict[str, Tensor]] = field(default_factory=dict)
+
+
+def by_optimizer(state: Mapping[str, Tensor]) -> dict[str, dict[str, Tensor]]:
+    """The optimizers' part of a state file."""
+    found: dict[str, dict[str, Tensor]] = {}
+    for key, tensor in state.items():
+        name, slash, rest = key.partition("/")
+        if slash:
+            found.setdefault(name, {})[rest] = tensor
+    return found
 
 
 def snapshot(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:

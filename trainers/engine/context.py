@@ -3,18 +3,26 @@
 import logging
 import time
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import wait
 from contextlib import ExitStack
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import torch
 
-from trainers.engine.batches import Batch, moved, pinned, prefetch
+from trainers.config import TrainerConfig
+from trainers.engine import ranks
+from trainers.engine.batches import Batch, Purpose, moved, pinned, prefetch, seed_torch
 from trainers.engine.checkpoints import Weights
 from trainers.engine.data_report import DataReport
-from trainers.errors import DataError
-from trainers.protocol import Notice, Progress, Report, Task
+from trainers.engine.pretrained import download
+from trainers.engine.threads import side_threads
+from trainers.errors import DataError, JobError
+from trainers.protocol import WEIGHTS_FILE, Notice, Progress, Report, Task
+from trainers.references import HUB_NAME
+from trainers.tensor_files import read_about
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -41,6 +49,8 @@ class Context(ExitStack):
         #: The weights that the job evaluates, predicts with or starts from.
         self.weights: Weights | None = None
         self.progress = Progress("preparing")
+        #: How many items this phase has spread so far, so that each gets noise of its own.
+        self.spread_items = 0
         self._should_stop = should_stop
         self._reported_at = 0.0
 
@@ -49,6 +59,52 @@ class Context(ExitStack):
         if self.task.dataset is None or not self.task.dataset.is_dir():
             raise DataError(f"the worker finds no dataset at {self.task.dataset}")
         return self.task.dataset
+
+    @cached_property
+    def config(self) -> TrainerConfig:
+        return self.task.descriptor.config.model_validate(self.task.config)
+
+    @property
+    def from_scratch(self) -> bool:
+        """Whether nothing that was trained before is loaded: no weights, and no checkpoint."""
+        return not self.task.weights and not self.task.resume
+
+    @cached_property
+    def resumed_facts(self) -> dict[str, Any] | None:
+        about = read_about(self.task.resume / WEIGHTS_FILE) if self.task.resume else None
+        return about["facts"] if about else None
+
+    def referenced(self, key: str) -> Path | None:
+        """The file or folder that a Reference of the config names.
+
+        None if it names nothing, or if the job's weights or checkpoint carry them already.
+        """
+        if key in self.task.references:
+            return self.task.references[key]
+        inherited = self.weights.about.get("config", {}) if self.weights else {}
+        if key not in self.config.references(dict(self.config) if self.task.resume else inherited):
+            return None
+        name = getattr(self.config, key)
+        if HUB_NAME.fullmatch(name):
+            return self._downloaded(key, name)
+        if not Path(name).exists():
+            raise JobError("weights_gone", f"config.{key}: the worker finds no {name}")
+        return Path(name)
+
+    def _downloaded(self, key: str, name: str) -> Path:
+        thread = side_threads(1, "download")
+        self.callback(thread.shutdown, wait=False)
+        downloading = thread.submit(download, name)
+        while not wait([downloading], PROGRESS_SECONDS).done:
+            self.advance()
+        if error := downloading.exception():
+            cause = (str(error).strip() or type(error).__name__).splitlines()[0]
+            raise JobError(
+                "download_failed",
+                f"config.{key}: cannot get {name} from Hugging Face ({cause}). Without internet, "
+                f"upload its files with PUT /models/{{name}} and give that name as config.{key}",
+            ) from error
+        return downloading.result()
 
     def cached(self, key: str, build: Callable[[Path], None]) -> Path:
         """A folder that `build` fills once for all jobs on this machine."""
@@ -59,6 +115,7 @@ class Context(ExitStack):
         self.send(Notice(message))
 
     def begin(self, phase: str) -> None:
+        self.spread_items = 0
         self.publish(replace(self.progress, phase=phase, phase_done=None))
 
     def publish(self, progress: Progress) -> None:
@@ -83,6 +140,23 @@ class Context(ExitStack):
         for done, result in enumerate(prefetch(function, items, self.task.threads)):
             self.advance(done, len(items))
             yield result
+
+    def spread(
+        self, work: Callable[[Any], R], items: Sequence[T], load: Callable[[T], Any] = lambda x: x
+    ) -> list[R]:
+        """`[work(load(item)) for item in items]`, each item on one rank and the list on all.
+
+        `load` runs ahead in threads. An item's noise does not depend on the number of ranks.
+        """
+        mine = range(ranks.rank(), len(items), ranks.count())
+        results = {}
+        for at, loaded in zip(mine, self.each(lambda at: load(items[at]), mine), strict=True):
+            seed_torch(self.device, self.config.seed, Purpose.SPREAD, self.spread_items + at)
+            results[at] = work(loaded)
+        self.spread_items += len(items)
+        seed_torch(self.device, self.config.seed, Purpose.EVALUATE, self.spread_items)
+        results = {at: each for part in ranks.collect(results) for at, each in part.items()}
+        return [results[at] for at in range(len(items))]
 
     def batches(
         self, samples: int, size: int, load: Callable[[slice], Batch]

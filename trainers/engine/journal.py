@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from trainers.engine.board import Board
+from trainers.engine.clips import Clip
 from trainers.engine.context import Context
 from trainers.engine.trainer import Media, Scores
 from trainers.protocol import BOARD_FILE, Artifact, Finished, Metrics
@@ -51,12 +52,16 @@ class Journal:
 
     def previews(self, step: int, previews: Mapping[str, Media]) -> None:
         for name, media in previews.items():
-            path = f"previews/{name}/{step:09d}.{'txt' if isinstance(media, str) else 'png'}"
+            suffix = {str: "txt", Clip: "mp4"}.get(type(media), "png")
+            path = f"previews/{name}/{step:09d}.{suffix}"
             file = self._folder / path
             file.parent.mkdir(parents=True, exist_ok=True)
             if isinstance(media, str):
                 file.write_text(media, "utf-8")
                 self._board.text(step, name, media)
+            elif isinstance(media, Clip):
+                media.write(file)
+                self._board.image(step, name, media.gif(), *media.size)
             else:
                 media.save(file)
                 self._board.image(step, name, file.read_bytes(), *media.size)

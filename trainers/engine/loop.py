@@ -69,6 +69,8 @@ class Loop:
         self.best_tensors: dict[str, Tensor] | None = None
         if resume:
             self._restore(resume)
+        elif context.weights:
+            self.stepper.warm_up(context.weights)
         if self.runtime.compile:
             compile_networks(trainer.compilable(), context)
 
@@ -178,7 +180,7 @@ class Loop:
         """Validate and preview. The position changes only after the last chance to be stopped."""
         step = self.position.step
         self.stepper.window.totals(step)
-        with self.speed.stopped():
+        with self.speed.stopped(), self.stepper.average.applied():
             self._publish_progress()
             scores = score(self.trainer, "validation", self.context) if validating else {}
             if previewing:
@@ -237,7 +239,9 @@ class Loop:
             "fingerprint": self.prepared.fingerprint,
             "step": step,
         }
-        weights = TensorFile(snapshot(self.trainer.saved_tensors()), model)
+        with self.stepper.average.applied():
+            weights = TensorFile(snapshot(self.trainer.saved_tensors()), model)
+            rest = TensorFile(snapshot(self.stepper.saved_tensors()), state)
         if position.best_step == step:
             self.best_tensors = weights.tensors
         saved = Saved(
@@ -249,7 +253,7 @@ class Loop:
             best_step=position.best_step,
             best_scores=position.best_scores,
         )
-        self.saver.save(saved, weights, TensorFile(snapshot(self.stepper.saved_tensors()), state))
+        self.saver.save(saved, weights, rest)
 
     def _report_saved(self, saved: Saved) -> None:
         log.info("saved the checkpoint of step %d", saved.step)
@@ -272,6 +276,7 @@ class Loop:
         self._publish_progress()
         scores: Scores = {}
         if "test" in self.prepared.splits:
+            self.stepper.average.swap()
             if self.best_tensors:
                 self.trainer.restore(self.best_tensors)
             scores = score(self.trainer, "test", self.context, self.journal.outputs)

@@ -4,30 +4,68 @@ import logging
 import pkgutil
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch import nn
 
-from trainers.config import Split, TrainerConfig
+from trainers.config import Split, TrainerConfig, overlay
+from trainers.descriptor import Descriptor
 from trainers.engine.batches import Purpose, seed_torch
+from trainers.engine.checkpoints import TensorFile, Weights, by_optimizer
 from trainers.engine.context import Context
 from trainers.engine.runtime import autocast
 from trainers.engine.trainer import Facts, Scores, Trainer
+from trainers.protocol import STATE_FILE
+from trainers.registry import TRAINERS
+from trainers.tensor_files import read_about
 
 log = logging.getLogger(__name__)
 AnyTrainer = Trainer[Any, Any]
 
 
-def trainer_class(context: Context) -> type[AnyTrainer]:
-    found: type[AnyTrainer] = pkgutil.resolve_name(context.task.descriptor.trainer)
+def trainer_class(descriptor: Descriptor) -> type[AnyTrainer]:
+    found: type[AnyTrainer] = pkgutil.resolve_name(descriptor.trainer)
     return found
 
 
+def read_weights(path: Path, context: Context) -> Weights:
+    """The job's `weights`, imported if they are published files."""
+    config = context.config
+    if read_about(path) is None:
+        return trainer_class(context.task.descriptor).import_weights(config, path, context)
+    weights, state = Weights.read(path), path.with_name(STATE_FILE)
+    if config.warm_optimizers and state.exists():
+        return replace(weights, optimizers=by_optimizer(TensorFile.read(state).tensors))
+    return weights
+
+
+def read_reference(context: Context, key: str) -> Weights | None:
+    """Another trainer's weights that the config names. Their `about` holds their config."""
+    path = context.referenced(key)
+    if path is None or read_about(path):
+        return Weights.read(path) if path else None
+    descriptor = TRAINERS[str(context.config.references({})[key].trainer)]
+    implied = descriptor.recognise(path) if descriptor.recognise else None
+    config = descriptor.config.model_validate(overlay(descriptor.presets["default"], implied or {}))
+    weights = trainer_class(descriptor).import_weights(config, path, context)
+    return replace(weights, about={"config": config.model_dump(mode="json"), **weights.about})
+
+
 def build_trainer(config: TrainerConfig, facts: Facts, context: Context) -> AnyTrainer:
+    """With the job's `weights` and pretrained parts loaded."""
     seed_torch(context.device, config.seed, Purpose.INITIALISE)
-    trainer = trainer_class(context)(config, facts).to(context.device)
+    trainer = trainer_class(context.task.descriptor)(config, facts)
+    if context.weights and context.task.kind != "train":
+        trainer.restore(context.weights.tensors)
+    elif context.weights and not context.task.resume:
+        for note in trainer.load_weights(context.weights):
+            context.notice(note)
+        log.info("loaded the starting weights")
+    trainer.load_pretrained(context)
+    trainer.to(context.device)
     for module in trainer.modules():
         if isinstance(module, nn.Conv2d | nn.ConvTranspose2d):
             module.to(memory_format=torch.channels_last)

@@ -10,6 +10,14 @@ from torch import Tensor, nn
 from trainers.config import OptimizerConfig, Timeline, TrainerConfig
 from trainers.engine.schedules import Rate, build_rate
 
+#: What each algorithm keeps for a parameter, beside a count of steps.
+STATE = {
+    "sgd": {"momentum_buffer"},
+    "adadelta": {"square_avg", "acc_delta"},
+    "adam": {"exp_avg", "exp_avg_sq"},
+    "adamw": {"exp_avg", "exp_avg_sq"},
+}
+
 
 @dataclass(frozen=True)
 class Group:
@@ -70,6 +78,14 @@ class Optimizer:
             for key, value in self.inner.state.get(parameter, {}).items()
             if value is not None
         }
+
+    def fits(self, tensors: Mapping[str, Tensor]) -> bool:
+        ours = {
+            (f"{index}/{key}", parameter.shape)
+            for index, parameter in enumerate(self.parameters)
+            for key in STATE[self.settings.name]
+        }
+        return all(name.endswith("/step") or (name, t.shape) in ours for name, t in tensors.items())
 
     def restore(self, tensors: Mapping[str, Tensor]) -> None:
         counts_on_device = self.inner.defaults.get("fused") or self.inner.defaults["capturable"]

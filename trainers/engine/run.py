@@ -12,7 +12,14 @@ from trainers.engine.context import Context, Interrupted, Send, ShouldStop
 from trainers.engine.crowding import adapting_to_crowds
 from trainers.engine.journal import Journal
 from trainers.engine.loop import Loop, Position
-from trainers.engine.model import AnyTrainer, build_trainer, inference, score, trainer_class
+from trainers.engine.model import (
+    AnyTrainer,
+    build_trainer,
+    inference,
+    read_weights,
+    score,
+    trainer_class,
+)
 from trainers.engine.runtime import start_device
 from trainers.engine.trainer import Prepared
 from trainers.errors import DataError, DiskFull, JobError, is_disk_full
@@ -26,14 +33,14 @@ def run(task: Task, send: Send, should_stop: ShouldStop) -> None:
     outcome: Outcome
     try:
         with Context(task, send, should_stop) as context:
-            config = task.descriptor.config.model_validate(task.config)
+            config = context.config
             log.info("%s %s, config: %s", task.kind, task.descriptor.name, json.dumps(task.config))
             context.begin("preparing")
             start_device(task)
             if task.device == "cpu":
                 context.enter_context(adapting_to_crowds())
             if task.weights:
-                context.weights = TensorFile.read(task.weights)
+                context.weights = read_weights(task.weights, context)
             outcome = {"train": _train, "evaluate": _evaluate, "predict": _predict}[task.kind](
                 config, context
             )
@@ -48,7 +55,7 @@ def run(task: Task, send: Send, should_stop: ShouldStop) -> None:
 
 def _prepare(config: TrainerConfig, context: Context, journal: Journal) -> Prepared[Any]:
     try:
-        return trainer_class(context).prepare(config, context)
+        return trainer_class(context.task.descriptor).prepare(config, context)
     finally:
         journal.data_report()
 
@@ -64,10 +71,6 @@ def _train(config: TrainerConfig, context: Context) -> Finished:
         raise DataError("patience needs validation data; set validation_share above 0")
     trainer = build_trainer(config, prepared.facts, context)
     trainer.data = prepared.data
-    if context.weights and not resume:
-        for note in trainer.load_weights(context.weights):
-            context.notice(note)
-        log.info("loaded the starting weights")
     return Loop(trainer, prepared, context, journal, resume).run()
 
 
@@ -89,8 +92,7 @@ def _trained(config: TrainerConfig, context: Context) -> AnyTrainer:
     assert context.weights
     log.info("device: %s", context.device)
     trainer = build_trainer(config, context.weights.about["facts"], context)
-    trainer.restore(context.weights.tensors)
-    log.info("loaded the weights of step %d", context.weights.about["step"])
+    log.info("loaded the weights of step %s", context.weights.about.get("step", "unknown"))
     return trainer
 
 

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from trainers.config import Timeline
+from trainers.engine.averaging import Average
 from trainers.engine.batches import (
     Batch,
     Draws,
@@ -19,12 +20,15 @@ from trainers.engine.batches import (
     prefetch,
     seed_torch,
 )
+from trainers.engine.checkpoints import Weights, by_optimizer
 from trainers.engine.context import Context
 from trainers.engine.graphs import Graphed, Parts
 from trainers.engine.optimizers import Optimizer
 from trainers.engine.runtime import Runtime
 from trainers.engine.trainer import Trainer
 from trainers.engine.window import Window
+from trainers.errors import JobError
+from trainers.strict import suggest
 
 GPU_LOADER_THREADS = 4
 
@@ -39,6 +43,7 @@ class Stepper:
             name: Optimizer(declared, config, timeline, self._device)
             for name, declared in trainer.optimizers().items()
         }
+        self.average = Average(trainer, trainer.saved_tensors(), config.ema)
         self.window = Window(self._device)
         self._scaler = torch.GradScaler(runtime.device, enabled=runtime.precision == "fp16")
         self._share, self._last_part = 1.0, True
@@ -65,6 +70,7 @@ class Stepper:
         for optimizer in self.optimizers.values():
             optimizer.set_rate(step - 1)
         self._run(parts)
+        self.average.update(step)
         self.window.steps += 1
 
     def _run_parts(self, parts: Parts) -> None:
@@ -103,7 +109,7 @@ class Stepper:
         }
 
     def saved_tensors(self) -> dict[str, Tensor]:
-        return {
+        return self.average.saved_tensors() | {
             f"{name}/{key}": tensor
             for name, optimizer in self.optimizers.items()
             for key, tensor in optimizer.saved_tensors().items()
@@ -115,8 +121,20 @@ class Stepper:
     def restore(self, state: dict[str, Any], tensors: Mapping[str, Tensor]) -> None:
         self.window.restore(state["window"])
         self._scaler.load_state_dict(state["loss_scale"])
-        for name, optimizer in self.optimizers.items():
-            prefix = f"{name}/"
-            optimizer.restore(
-                {k.removeprefix(prefix): v for k, v in tensors.items() if k.startswith(prefix)}
-            )
+        self.average.restore(tensors)
+        for name, saved in by_optimizer(tensors).items():
+            self.optimizers[name].restore(saved)
+
+    def warm_up(self, weights: Weights) -> None:
+        """Take over the optimizers' state that the config asks for."""
+        for name in self._config.warm_optimizers:
+            if name not in self.optimizers:
+                problem = f"there is no optimizer {name!r}; {suggest(name, list(self.optimizers))}"
+            elif name not in weights.optimizers:
+                problem = f"the weights come without the state of {name!r}; name their job"
+            elif not self.optimizers[name].fits(weights.optimizers[name]):
+                problem = f"the state of {name!r} is of another algorithm or other parameters"
+            else:
+                self.optimizers[name].restore(weights.optimizers[name])
+                continue
+            raise JobError("weights_mismatch", f"config.warm_optimizers: {problem}")

@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from trainers.config import Split, TrainerConfig
 from trainers.engine.batches import Batch, Draws, Keys
 from trainers.engine.checkpoints import Weights
+from trainers.engine.clips import Clip
 from trainers.engine.context import Context
 from trainers.engine.optimizers import Optim
 from trainers.errors import JobError
@@ -24,7 +25,7 @@ DataT = TypeVar("DataT")
 Facts = dict[str, Any]
 #: Numbers become series. Text, such as a protocol's name, goes into the result only.
 Scores = dict[str, float | str]
-Media = Image | str
+Media = Image | Clip | str
 #: update(optimizer's name, loss)
 Update = Callable[[str, Tensor], None]
 
@@ -85,7 +86,7 @@ class Trainer(nn.Module, ABC, Generic[ConfigT, DataT]):
 
     @abstractmethod
     def evaluate(self, split: Split, context: Context, folder: Path | None) -> Scores:
-        """Score a split. Files put into `folder`, when there is one, become artifacts."""
+        """Score a split, through `context.spread`. Files put into `folder` become artifacts."""
 
     @abstractmethod
     def predict(self, context: Context, folder: Path) -> Scores:
@@ -93,6 +94,14 @@ class Trainer(nn.Module, ABC, Generic[ConfigT, DataT]):
 
     def preview(self, context: Context) -> Mapping[str, Media]:
         return {}
+
+    @classmethod
+    def import_weights(cls, config: ConfigT, path: Path, context: Context) -> Weights:
+        """Convert the published files that the descriptor recognises."""
+        raise JobError("bad_weights", f"{path.name} is no checkpoint of traindock's")
+
+    def load_pretrained(self, context: Context) -> None:
+        """Load what others trained. Runs in every job, after `weights` and before a resume."""
 
     def load_weights(self, weights: Weights) -> list[str]:
         """Start from another job's weights. Returns notes on anything that was not taken."""

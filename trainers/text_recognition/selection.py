@@ -13,7 +13,6 @@ from typing import Any
 
 import numpy as np
 
-from trainers.engine.checkpoints import TensorFile
 from trainers.engine.columns import append_numbers, map_numbers
 from trainers.engine.context import Context
 from trainers.engine.data_report import Source
@@ -21,7 +20,6 @@ from trainers.engine.images import cache_key
 from trainers.engine.splits import hold_out
 from trainers.engine.trainer import Facts
 from trainers.files import plain
-from trainers.protocol import WEIGHTS_FILE
 from trainers.text_recognition.config import TextRecognitionConfig
 from trainers.text_recognition.facts import derive_facts
 from trainers.text_recognition.index import Index
@@ -92,8 +90,8 @@ class Selector:
     def _inherited(self) -> Facts:
         """The facts of the job's weights. A resumed job has only what its checkpoint noted."""
         facts: Facts = self.context.weights.about["facts"] if self.context.weights else {}
-        if resume := self.context.task.resume:
-            facts = TensorFile.read(resume / WEIGHTS_FILE).about["facts"]["inherited"]
+        if resumed := self.context.resumed_facts:
+            facts = resumed["inherited"]
         return {key: value for key, value in facts.items() if key != "inherited"}
 
     def _write(self, folder: Path) -> None:

@@ -1,0 +1,45 @@
+"""A short moving picture, as a preview or a result."""
+
+import io
+from dataclasses import dataclass
+from fractions import Fraction
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+
+@dataclass(frozen=True)
+class Clip:
+    #: (time, height, width, RGB) bytes.
+    frames: np.ndarray
+    fps: float
+
+    @property
+    def size(self) -> tuple[int, int]:
+        return self.frames.shape[2], self.frames.shape[1]
+
+    def write(self, file: Path) -> None:
+        """An MP4 that browsers play: H.264 in 4:2:0, which needs even sides."""
+        import av
+
+        width, height = self.size
+        even = np.pad(self.frames, [(0, 0), (0, height % 2), (0, width % 2), (0, 0)], "edge")
+        with av.open(file, "w", "mp4", options={"movflags": "faststart"}) as container:
+            rate = Fraction(self.fps).limit_denominator(1001)
+            stream = container.add_stream("libx264", rate, {"preset": "veryfast"})
+            stream.height, stream.width = even.shape[1:3]
+            stream.pix_fmt = "yuv420p"
+            for frame in even:
+                container.mux(stream.encode(av.VideoFrame.from_ndarray(frame, "rgb24")))
+            container.mux(stream.encode())
+
+    def gif(self) -> bytes:
+        """The only animation that TensorBoard shows."""
+        first, *rest = (
+            Image.fromarray(frame).quantize(method=Image.Quantize.FASTOCTREE)
+            for frame in self.frames
+        )
+        out = io.BytesIO()
+        first.save(out, "GIF", append_images=rest, duration=1000 / self.fps, loop=0, optimize=False)
+        return out.getvalue()

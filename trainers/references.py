@@ -1,0 +1,17 @@
+"""Config values that name outside weights, so that the server can see to them for any trainer."""
+
+import re
+from dataclasses import dataclass
+
+HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
+
+
+@dataclass(frozen=True)
+class Reference:
+    """Annotates a field of a trainer's config."""
+
+    #: The value is a job or a model of this trainer. Without one, it is any uploaded model,
+    #: a Hugging Face name or an absolute path.
+    trainer: str | None = None
+    #: Checkpoints hold these weights, so only the job that first takes them in needs them.
+    carried: bool = False
