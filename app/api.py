@@ -9,7 +9,7 @@ from typing import Any
 from fastapi import Depends, FastAPI
 from fastapi.middleware.cors import CORSMiddleware
 
-from app.routes import datasets, health, jobs, outputs, trainers
+from app.routes import datasets, health, jobs, models, outputs, trainers
 from app.routes.middleware import JsonBodies, LocalOnly
 from app.routes.openapi import complete_schema
 from app.routes.problems import handle_problems
@@ -46,6 +46,7 @@ def create_api(state: State) -> FastAPI:
         outputs.router,
         outputs.links_router,
         datasets.router,
+        models.router,
         trainers.router,
         health.router,
     ):

@@ -28,6 +28,10 @@ class Settings(BaseSettings):
     cors_origins: Annotated[list[str], NoDecode] = Field(
         [], description="Web origins that may call the API, separated by commas."
     )
+    hub_models: Annotated[list[str], NoDecode] = Field(
+        ["timm/*", "openai/clip-*", "sentence-transformers/*"],
+        description="The Hugging Face models that jobs may name, separated by commas.",
+    )
     cpu_slots: int | None = Field(
         None, ge=0, description="CPU jobs that a worker runs at once; default one for 8 cores."
     )
@@ -40,7 +44,7 @@ class Settings(BaseSettings):
         60, gt=0, description="How long a stopping worker waits for its jobs' checkpoints."
     )
     cache_gb: float = Field(50, ge=0, description="Decoded images and downloads kept on a machine.")
-    max_upload_gb: float = Field(50, gt=0, description="The largest archive.")
+    max_upload_gb: float = Field(50, gt=0, description="The largest archive or model.")
     max_unpacked_gb: float = Field(200, gt=0, description="The most that an archive may unpack to.")
     max_archive_files: int = Field(2_000_000, gt=0, description="The most entries in an archive.")
 
@@ -56,12 +60,12 @@ class Settings(BaseSettings):
             raise ValueError("expected redis://host:port or memory://")
         return url
 
-    @field_validator("cors_origins", mode="before")
+    @field_validator("cors_origins", "hub_models", mode="before")
     @classmethod
-    def _split_origins(cls, origins: Any) -> Any:
-        if not isinstance(origins, str):
-            return origins
-        return [origin.rstrip("/") for origin in origins.replace(",", " ").split()]
+    def _split(cls, entries: Any) -> Any:
+        if not isinstance(entries, str):
+            return entries
+        return [entry.rstrip("/") for entry in entries.replace(",", " ").split()]
 
 
 def load_settings(**flags: Any) -> Settings:

@@ -5,7 +5,18 @@ Whoever changes a job, or anything that belongs to one, first locks the job's ro
 
 from typing import Any, ClassVar, Literal
 
-from sqlalchemy import JSON, BigInteger, Double, ForeignKey, Index, MetaData, String, Text
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    ColumnElement,
+    Double,
+    ForeignKey,
+    Index,
+    MetaData,
+    String,
+    Text,
+)
+from sqlalchemy.ext.hybrid import hybrid_property
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, relationship
 
 from trainers.config import Kind
@@ -63,9 +74,6 @@ class Job(Table):
     max_retries: Mapped[int]
     timeout_seconds: Mapped[float | None]
     weights: Mapped[str | None]
-    #: The checkpoint that `weights` names. Until its step is known, the job waits.
-    source_id: Mapped[str | None] = mapped_column(index=True)
-    source_step: Mapped[int | None]
 
     status: Mapped[Status]
     stopping: Mapped[StopRequest | None]
@@ -91,6 +99,7 @@ class Job(Table):
     attempts: Mapped[list["Attempt"]] = relationship(
         cascade="all, delete-orphan", passive_deletes=True, order_by="Attempt.number"
     )
+    needs: Mapped[list["Need"]] = relationship(cascade="all, delete-orphan", passive_deletes=True)
 
     @property
     def tags(self) -> list[str]:
@@ -109,6 +118,29 @@ class Tag(Table):
     __tablename__ = "tags"
     job_id: Mapped[str] = of_job()
     tag: Mapped[str] = mapped_column(primary_key=True, index=True)
+
+
+class Need(Table):
+    """Weights that a job starts from or works with: a model, or another job's checkpoint."""
+
+    __tablename__ = "needs"
+    job_id: Mapped[str] = of_job()
+    #: Where the request named them, such as `weights` or `config.flow_completion`, and how.
+    field: Mapped[str] = mapped_column(primary_key=True)
+    name: Mapped[str]
+    model: Mapped[str | None] = mapped_column(index=True)
+    source_id: Mapped[str | None] = mapped_column(index=True)
+    source_step: Mapped[int | None]
+
+    @hybrid_property
+    def awaited(self) -> bool:
+        """Until the checkpoint's step is known, the job waits."""
+        return self.source_id is not None and self.source_step is None
+
+    @awaited.inplace.expression
+    @classmethod
+    def _awaited(cls) -> ColumnElement[bool]:
+        return cls.source_id.is_not(None) & cls.source_step.is_(None)
 
 
 class Attempt(Table):
@@ -218,6 +250,27 @@ class Dataset(Table):
     #: A folder of the user's, or a key in the storage.
     path: Mapped[str | None]
     key: Mapped[str | None]
+    owner: Mapped[str]
+    created_at: Mapped[float]
+
+
+class Model(Table):
+    __tablename__ = "models"
+    name: Mapped[str] = mapped_column(primary_key=True)
+    source: Mapped[Literal["job", "upload"]]
+    #: Its folder in the storage, and the file or folder in that which is the model.
+    key: Mapped[str]
+    path: Mapped[str]
+    size: Mapped[int] = mapped_column(BigInteger)
+    trainer: Mapped[str | None]
+    #: Published files, whose config holds only what they imply.
+    imported: Mapped[bool]
+    config: Mapped[Json | None]
+    job: Mapped[str | None]
+    step: Mapped[int | None]
+    dataset: Mapped[str | None]
+    fingerprint: Mapped[Json | None]
+    scores: Mapped[Json | None]
     owner: Mapped[str]
     created_at: Mapped[float]
 

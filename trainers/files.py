@@ -1,14 +1,14 @@
-"""Finding and reading the files of users' datasets."""
+"""Finding and reading users' files, and writing lists for them."""
 
 import json
 import os
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
-from typing import TextIO
+from typing import Any, TextIO
 
 from trainers.errors import DataError
 
@@ -119,3 +119,14 @@ def read_start(file: Path) -> str:
     """Enough of any file to tell what kind it is."""
     with open_text(file, "replace") as opened:
         return opened.read(START_CHARACTERS)
+
+
+def write_json_lines(file: Path, rows: Iterable[dict[str, Any]]) -> int:
+    """Not CSV, in which a spreadsheet would run `=A1` and turn `007` into 7. Returns the count."""
+    count = 0
+    # A file name that is not Unicode is written as a JSON escape.
+    with open(file, "w", encoding="utf-8", errors="backslashreplace") as out:
+        for row in rows:
+            out.write(json.dumps(row, ensure_ascii=False) + "\n")
+            count += 1
+    return count

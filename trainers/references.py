@@ -4,6 +4,8 @@ import re
 from dataclasses import dataclass
 
 HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
+#: Among the settings that published files imply: the model's own name, for a part that they hold.
+ITSELF = "@itself"
 
 
 @dataclass(frozen=True)

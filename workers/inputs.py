@@ -1,11 +1,15 @@
-"""Fetching the checkpoints that an attempt starts from, and checking them."""
+"""Fetching the checkpoints and models that an attempt starts from, and checking them."""
 
 import threading
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
 from itertools import product
 from pathlib import Path
+from typing import TypeVar
+
+from sqlalchemy.orm import Session
 
 from app.backend import Backend
 from app.schemas.events import NoticeEvent
@@ -13,11 +17,14 @@ from app.services.attempts import Lease, hold
 from app.services.checkpoints import checkpoints_of, find_checkpoint, is_sound, rewind
 from app.services.events import add_event
 from app.services.logs import add_log
-from app.tables import Checkpoint, Job
+from app.tables import Checkpoint, Job, Model, Need
 from trainers.errors import JobError
 from trainers.protocol import WEIGHTS_FILE
+from trainers.registry import TRAINERS
 from workers.patience import persist
 from workers.recorder import Recorder
+
+T = TypeVar("T")
 
 
 class Damaged(Exception):
@@ -31,10 +38,12 @@ class Inputs:
     folder: Path
     give_up: threading.Event
     recorder: Recorder
+    #: Keeps what is fetched in the cache until the attempt ends.
+    stack: ExitStack
 
     def resume_point(self) -> tuple[Path | None, Path | None]:
         """The newest sound checkpoint and its best weights. The job is put back to it."""
-        checkpoints = persist(self._read_checkpoints, self.give_up)
+        checkpoints = self._checkpoints()
         damage: list[str] = []
         # A run that has lost its best weights is still worth more than none.
         for needs_best, checkpoint in product((True, False), checkpoints.values()):
@@ -65,24 +74,50 @@ class Inputs:
             raise Damaged(f"the best checkpoint before step {checkpoint.step} is gone")
         return self._fetch(checkpoints[checkpoint.best_step], [WEIGHTS_FILE]) / WEIGHTS_FILE
 
-    def weights(self, job: Job) -> Path:
-        def find() -> Checkpoint | None:
-            with self.backend.database.read() as session:
-                return find_checkpoint(session, str(job.source_id), str(job.source_step))
+    def needed(self, job: Job, *, resuming: bool) -> dict[str, Path]:
+        """The weights that the job names, by field, but for those that its checkpoint holds."""
+        with_state = bool(job.config.get("warm_optimizers")) and job.kind == "train"
+        config = TRAINERS[job.trainer].config.model_validate(job.config)
+        lasting = {f"config.{key}" for key in config.references(job.config)}
+        return {
+            need.field: self._model(need.model)
+            if need.model
+            else self._checkpoint(need, with_state=with_state and need.field == "weights")
+            for need in job.needs
+            if not resuming or need.field in lasting
+        }
 
-        checkpoint = persist(find, self.give_up)
+    def _model(self, name: str) -> Path:
+        model = self._read(lambda session: session.get(Model, name))
+        if model is None:
+            raise JobError("weights_gone", f"the model {name!r} has been deleted")
+        folder = self.recorder.with_storage(
+            lambda: self.stack.enter_context(self.backend.storage.local_folder(model.key)),
+            self.give_up,
+        )
+        return folder / model.path
+
+    def _checkpoint(self, need: Need, *, with_state: bool) -> Path:
+        job_id, step = str(need.source_id), str(need.source_step)
+        checkpoint = self._read(lambda session: find_checkpoint(session, job_id, step))
         if checkpoint is None:
-            raise JobError(
-                "weights_gone", f"job {job.source_id} no longer has step {job.source_step}"
-            )
+            raise JobError("weights_gone", f"job {job_id} no longer has step {step}")
         try:
-            return self._fetch(checkpoint, [WEIGHTS_FILE]) / WEIGHTS_FILE
+            names = checkpoint.checksums if with_state else [WEIGHTS_FILE]
+            return self._fetch(checkpoint, names) / WEIGHTS_FILE
         except Damaged as error:
-            raise JobError("checkpoint_damaged", f"in job {job.source_id}, {error}") from None
+            raise JobError("checkpoint_damaged", f"in job {job_id}, {error}") from None
 
-    def _read_checkpoints(self) -> dict[int, Checkpoint]:
-        with self.backend.database.read() as session:
-            return {each.step: each for each in checkpoints_of(session, self.lease.job_id)}
+    def _read(self, query: Callable[[Session], T]) -> T:
+        def read() -> T:
+            with self.backend.database.read() as session:
+                return query(session)
+
+        return persist(read, self.give_up)
+
+    def _checkpoints(self) -> dict[int, Checkpoint]:
+        found = self._read(lambda session: checkpoints_of(session, self.lease.job_id))
+        return {each.step: each for each in found}
 
     def _fetch(self, checkpoint: Checkpoint, names: Iterable[str]) -> Path:
         folder = self.folder / f"{checkpoint.job_id}-{checkpoint.step}"

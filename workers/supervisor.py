@@ -122,9 +122,10 @@ class Supervisor(threading.Thread):
         backend, job = self._backend, self._job
         self._folder.mkdir(parents=True)
         inputs = Inputs(
-            backend, self._lease, self._folder / "inputs", self._stopping, self._recorder
+            backend, self._lease, self._folder / "inputs", self._stopping, self._recorder, stack
         )
         resume, best = inputs.resume_point()
+        needed = inputs.needed(job, resuming=bool(resume))
         return Task(
             kind=job.kind,
             descriptor=TRAINERS[job.trainer],
@@ -136,7 +137,8 @@ class Supervisor(threading.Thread):
             cache=backend.cache,
             device=self.device.type,
             threads=self.device.threads,
-            weights=inputs.weights(job) if job.weights and not resume else None,
+            weights=needed.pop("weights", None),
+            references={field.removeprefix("config."): path for field, path in needed.items()},
             resume=resume,
             best=best,
         )

@@ -9,7 +9,7 @@ from fastapi import APIRouter, Depends, Header, Query, Response
 from app.routes.state import JobId, Owner, Server, State, authenticate, load_job
 from app.schemas.common import Page
 from app.schemas.jobs import JobChanges, JobRequest, JobView, Label, ResolvedJob, ResumeRequest
-from app.services import control, jobs, submission
+from app.services import control, jobs, resolution, submission
 from app.services.status import get_job
 from app.services.tidying import do_chores, job_folder
 from app.storage import StorageUnavailable
@@ -42,7 +42,7 @@ def submit_job(
     """Queue a training, evaluation or prediction job."""
     if dry_run:
         response.status_code = 200
-        return ResolvedJob.model_validate(submission.resolve(server.backend, request))
+        return ResolvedJob.model_validate(resolution.resolve(server.backend, request))
     job = submission.submit(server.backend, request, owner, idempotency_key)
     server.ring()
     response.headers["Location"] = f"/jobs/{job.id}"

@@ -1,16 +1,26 @@
-"""What a job can name: datasets and trainers."""
+"""What a job can name: datasets, models and trainers."""
 
+import re
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import ConfigDict, Field, model_validator
+from pydantic import AfterValidator, ConfigDict, Field, model_validator
 
-from app.schemas.common import Answer, Time
+from app.schemas.common import Answer, Result, Time
 from trainers.strict import Line, StrictModel, expecting
 
-DatasetName = Annotated[
+Name = Annotated[
     Annotated[str, Field(pattern=r"^\w[\w.-]{0,99}$")],
     expecting("up to 100 letters, digits, dots, dashes and underscores"),
 ]
+
+
+def _refuse_job_id(name: str) -> str:
+    if re.fullmatch("[0-9a-f]{12}", name):
+        raise ValueError("this reads as a job's id; pick another name")
+    return name
+
+
+ModelName = Annotated[Name, AfterValidator(_refuse_job_id)]
 
 
 class DatasetRequest(StrictModel):
@@ -23,7 +33,7 @@ class DatasetRequest(StrictModel):
         }
     )
 
-    name: DatasetName
+    name: Name
     path: Line | None = Field(None, description="A folder that the server and workers can read.")
     sample: Line | None = Field(None, description="Or a trainer to generate sample data for.")
 
@@ -38,6 +48,31 @@ class DatasetView(Answer):
     name: str = Field(examples=["words"])
     source: Literal["path", "sample", "upload"]
     path: str | None
+    owner: str
+    created_at: Time
+
+
+class ModelRequest(StrictModel):
+    model_config = ConfigDict(
+        json_schema_extra={"examples": [{"name": "receipts-v1", "weights": "3f9c2ab71d04"}]}
+    )
+
+    name: ModelName
+    weights: Line = Field(description="A job's id, alone or with `@best`, `@last` or `@<step>`.")
+
+
+class ModelView(Answer):
+    name: str = Field(examples=["receipts-v1"])
+    source: Literal["job", "upload"]
+    trainer: str | None = Field(description="Null for a trunk or an encoder that a config names.")
+    imported: bool = Field(description="Published files, which each job converts.")
+    config: dict[str, Any] | None
+    job: str | None
+    step: int | None
+    dataset: str | None
+    fingerprint: dict[str, Any] | None = Field(description="Of the data that it was trained on.")
+    scores: Result | None
+    size: int
     owner: str
     created_at: Time
 

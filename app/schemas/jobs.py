@@ -46,7 +46,8 @@ class JobRequest(StrictModel):
     preset: Label | None = Field(None, description="A recipe that the trainer lists.")
     config: dict[str, Any] = Field({}, description="Values laid over the preset.")
     weights: Label | None = Field(
-        None, description="A job's id, alone or with `@best`, `@last` or `@<step>`."
+        None,
+        description="A model's name, or a job's id, alone or with `@best`, `@last` or `@<step>`.",
     )
     resources: Resources = Resources()
     name: Label | None = None

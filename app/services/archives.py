@@ -105,12 +105,20 @@ def _extract(entry: Entry, folder: Path) -> bool:
     return True
 
 
-def _entries(archive: BinaryIO) -> Iterator[Entry]:
-    archive.seek(0)
+def is_archive(file: BinaryIO) -> bool:
+    return _is_zip(file) or tarfile.is_tarfile(file)
+
+
+def _is_zip(file: BinaryIO) -> bool:
     # Not is_zipfile: it looks at the end, where a tar may hold a zip.
-    is_zip = archive.read(4) in (b"PK\x03\x04", b"PK\x05\x06")
-    archive.seek(0)
-    if is_zip:
+    file.seek(0)
+    start = file.read(4)
+    file.seek(0)
+    return start in (b"PK\x03\x04", b"PK\x05\x06")
+
+
+def _entries(archive: BinaryIO) -> Iterator[Entry]:
+    if _is_zip(archive):
         with zipfile.ZipFile(archive, metadata_encoding="utf-8") as zipped:
             for info in zipped.infolist():
                 is_folder = info.filename.endswith(("/", "\\"))

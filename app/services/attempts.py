@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 from sqlalchemy import ColumnElement, and_, or_, select, tuple_, update
-from sqlalchemy.orm import Session
+from sqlalchemy.orm import Session, selectinload
 
 from app.database import now
 from app.schemas.jobs import Failure
@@ -13,7 +13,7 @@ from app.services.fleet import DeviceType, Fleet
 from app.services.logs import add_log
 from app.services.status import find_job, set_status
 from app.services.tidying import add_chore, job_folder
-from app.tables import Attempt, Job, Outcome, Worker
+from app.tables import Attempt, Job, Need, Outcome, Worker
 
 MAX_BACKOFF_SECONDS = 300
 
@@ -43,10 +43,11 @@ def claim(
         .where(
             Job.status == "queued",
             Job.not_before <= fleet.time,
-            Job.source_id.is_(None) | Job.source_step.is_not(None),
+            ~Job.needs.any(Need.awaited),
             pinned_to.is_(None) | (pinned_to == worker.name),
             or_(*fits),
         )
+        .options(selectinload(Job.needs))
         .order_by(Job.priority.desc(), Job.number)
         .limit(1)
         .with_for_update(skip_locked=True, key_share=True)

@@ -13,7 +13,7 @@ from app.schemas.events import CheckpointEvent, ProgressEvent, RewindEvent
 from app.schemas.outputs import CheckpointView
 from app.services.events import add_event, set_progress
 from app.services.metrics import drop_metrics_after
-from app.tables import Artifact, Checkpoint, Event, Job, Json
+from app.tables import Artifact, Checkpoint, Event, Job, Json, Need
 
 RESUME_POINTS = 2
 
@@ -67,7 +67,11 @@ def add_checkpoint(session: Session, job: Job, checkpoint: Checkpoint) -> list[s
     add_event(session, job, event, checkpoint.settled_step)
 
     checkpoints = checkpoints_of(session, job.id)
-    in_use = select(Job.source_step).where(Job.source_id == job.id, Job.status != "succeeded")
+    in_use = (
+        select(Need.source_step)
+        .join(Job)
+        .where(Need.source_id == job.id, Job.status != "succeeded")
+    )
     kept = {
         *(step for each in checkpoints[:RESUME_POINTS] for step in (each.step, each.best_step)),
         *[each.step for each in checkpoints if each.periodic][: job.config["keep_checkpoints"]],

@@ -6,11 +6,12 @@ from sqlalchemy.orm import Session
 from app.errors import Conflict, Invalid
 from app.schemas.jobs import ResumeRequest
 from app.services.checkpoints import find_checkpoint
+from app.services.needs import secure
+from app.services.resolution import validate_config
 from app.services.status import get_job, set_status
-from app.services.submission import find_source, source_step, validate_config
 from app.services.tidying import add_chore, job_folder
 from app.services.trainers import get_descriptor
-from app.tables import FINAL, Job, Status, StopRequest
+from app.tables import FINAL, Job, Need, Status, StopRequest
 from trainers.config import overlay
 
 STOPPED: dict[StopRequest, Status] = {"pause": "paused", "cancel": "cancelled"}
@@ -50,16 +51,16 @@ def stop(session: Session, job_id: str, request: StopRequest) -> Job:
 
 def resume(session: Session, job_id: str, request: ResumeRequest) -> Job:
     job = get_job(session, job_id)
-    waits_again = job.weights and not find_checkpoint(session, job.id, "last")
-    # A source is always locked before the jobs that use it.
-    source = find_source(session, job.weights, lock=True) if job.weights and waits_again else None
+    starts_anew = not find_checkpoint(session, job.id, "last")
+    steps = secure(session, job.needs if starts_anew else [])
     job = get_job(session, job_id, lock=True)
     if job.status in ("queued", "running"):
         hint = f"; wait for its {job.stopping} with ?wait=60" if job.stopping else " already"
         raise Conflict("wrong_status", f"job {job.id} is {job.status}{hint}")
     _adjust(session, job, request)
-    if source and job.weights and job.source_step is None:
-        job.source_step = source_step(session, source, job.weights)
+    for need in job.needs:
+        if need.awaited:
+            need.source_step = steps[need.field]
     job.retries, job.not_before = 0, 0
     set_status(session, job, "queued", "resumed")
     return job
@@ -96,8 +97,8 @@ def delete_job(session: Session, job_id: str) -> None:
     job = get_job(session, job_id, lock=True)
     if job.status == "running":
         raise Conflict("job_running", f"job {job.id} is running; cancel it first")
-    user = session.scalar(select(Job.id).where(Job.source_id == job.id, Job.status.not_in(FINAL)))
-    if user:
+    users = select(Job.id).join(Job.needs).where(Need.source_id == job.id)
+    if user := session.scalar(users.where(Job.status.not_in(FINAL))):
         raise Conflict("job_needed", f"job {user} needs the weights of {job.id}; cancel it first")
     session.delete(job)
     add_chore(session, job_folder(job.id))

@@ -43,8 +43,8 @@ class Fleet:
         return "cuda" if resources["device"] == "cuda" else "cpu"
 
     def explain_wait(self, job: Job) -> str:
-        if job.source_id and job.source_step is None:
-            return f"job {job.source_id} to succeed, for its weights"
+        if awaited := next((need for need in job.needs if need.awaited), None):
+            return f"job {awaited.source_id} to succeed, for its weights"
         if job.not_before > self.time:
             return (
                 f"retry {job.retries} of {job.max_retries}, in {job.not_before - self.time:.0f} s"

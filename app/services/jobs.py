@@ -38,7 +38,7 @@ def view_job(session: Session, job: Job) -> JobView:
 
 def list_jobs(session: Session, wanted: JobFilter) -> Page[JobView]:
     """Newest first."""
-    query = select(Job).options(selectinload(Job.attempts), selectinload(Job.tag_rows))
+    query = select(Job).options(*map(selectinload, (Job.attempts, Job.tag_rows, Job.needs)))
     if wanted.status:
         query = query.where(Job.status.in_(wanted.status))
     if wanted.trainer:

@@ -9,7 +9,7 @@ from app.schemas.events import StatusEvent
 from app.schemas.jobs import Failure
 from app.services.checkpoints import find_checkpoint
 from app.services.events import add_event
-from app.tables import FINAL, Job, Status
+from app.tables import FINAL, Job, Need, Status
 
 
 def find_job(session: Session, job_id: str, *, lock: bool = False) -> Job | None:
@@ -50,16 +50,20 @@ def wanted_checkpoint(weights: str) -> str:
 
 def _release_waiting_jobs(session: Session, source: Job) -> None:
     waiting = select(Job).where(
-        Job.source_id == source.id, Job.source_step.is_(None), Job.status.not_in(FINAL)
+        Job.id.in_(select(Need.job_id).where(Need.source_id == source.id, Need.awaited)),
+        Job.status.not_in(FINAL),
     )
     for job in session.scalars(waiting.order_by(Job.number).with_for_update(key_share=True)).all():
-        checkpoint = find_checkpoint(session, source.id, wanted_checkpoint(job.weights or ""))
-        if source.status == "succeeded" and checkpoint:
-            job.source_step = checkpoint.step
-        else:
-            message = (
-                f"job {source.id}, whose weights this job waited for, ended as {source.status}"
-            )
-            set_status(
-                session, job, "failed", error=Failure(code="weights_failed", message=message)
-            )
+        for need in job.needs:
+            if need.source_id != source.id or not need.awaited or job.status in FINAL:
+                continue
+            checkpoint = find_checkpoint(session, source.id, wanted_checkpoint(need.name))
+            if source.status == "succeeded" and checkpoint:
+                need.source_step = checkpoint.step
+            else:
+                message = (
+                    f"job {source.id}, whose weights this job waited for, ended as {source.status}"
+                )
+                set_status(
+                    session, job, "failed", error=Failure(code="weights_failed", message=message)
+                )

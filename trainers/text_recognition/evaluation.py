@@ -1,8 +1,6 @@
 """Scoring a split, and writing down what went wrong."""
 
-import json
 from collections import defaultdict
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -15,6 +13,7 @@ from trainers.engine.batches import Batch
 from trainers.engine.context import Context
 from trainers.engine.trainer import Scores
 from trainers.errors import DataError
+from trainers.files import write_json_lines
 from trainers.text_recognition.crops import Crops
 from trainers.text_recognition.metrics import Protocol, compared, confusions, score_texts
 from trainers.text_recognition.networks import Recogniser
@@ -114,14 +113,3 @@ def read_crops(
         readings.loss_sum += float(losses[counted].sum())
         readings.loss_weight += float(weights[counted].sum())
     return readings
-
-
-def write_json_lines(file: Path, rows: Iterable[dict[str, Any]]) -> int:
-    """Not CSV, in which a spreadsheet would run `=A1` and turn `007` into 7. Returns the count."""
-    count = 0
-    # A file name that is not Unicode is written as a JSON escape.
-    with open(file, "w", encoding="utf-8", errors="backslashreplace") as out:
-        for row in rows:
-            out.write(json.dumps(row, ensure_ascii=False) + "\n")
-            count += 1
-    return count

@@ -16,11 +16,11 @@ from trainers.engine.checkpoints import Weights
 from trainers.engine.context import Context
 from trainers.engine.images import decode
 from trainers.engine.trainer import Facts, Media, Prepared, Scores, Trainer, Update
-from trainers.files import walk_images
+from trainers.files import walk_images, write_json_lines
 from trainers.text_recognition.augmentation import Distortions, jitter
 from trainers.text_recognition.config import TextRecognitionConfig
 from trainers.text_recognition.data import Data, prepare_data
-from trainers.text_recognition.evaluation import read_crops, write_json_lines
+from trainers.text_recognition.evaluation import read_crops
 from trainers.text_recognition.metrics import score_batch
 from trainers.text_recognition.networks import NETWORKS
 from trainers.text_recognition.policy import Policy

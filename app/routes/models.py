@@ -1,0 +1,66 @@
+"""Models: weights that have a name and stay."""
+
+from anyio import to_thread
+from fastapi import APIRouter, Depends, Request, Response
+from fastapi.responses import FileResponse
+
+from app.errors import Conflict
+from app.routes.outputs import FILE, INERT
+from app.routes.state import Owner, Server, authenticate
+from app.routes.uploads import RAW_BODY, received
+from app.schemas.catalogue import ModelName, ModelRequest, ModelView
+from app.schemas.common import Page
+from app.services import models, named
+from app.tables import Model
+
+router = APIRouter(prefix="/models", tags=["models"], dependencies=[Depends(authenticate)])
+
+
+@router.post("", status_code=201)
+def create_model(server: Server, owner: Owner, request: ModelRequest) -> ModelView:
+    """Give a checkpoint a name, which keeps it for good."""
+    return ModelView.model_validate(models.name_checkpoint(server.backend, request, owner))
+
+
+@router.put("/{name}", status_code=201, openapi_extra=RAW_BODY)
+async def upload_model(
+    server: Server, owner: Owner, name: ModelName, request: Request
+) -> ModelView:
+    """Upload a safetensors or torch file, or a zip or tar of a folder, as the raw body."""
+    backend = server.backend
+    await to_thread.run_sync(named.refuse_taken_name, backend, Model, name)
+    async with received(request, backend.settings) as body:
+        model = await to_thread.run_sync(models.upload_model, backend, name, body, owner)
+    return ModelView.model_validate(model)
+
+
+@router.get("")
+def list_models(server: Server) -> Page[ModelView]:
+    """By name."""
+    with server.database.read() as session:
+        return Page(items=list(map(ModelView.model_validate, named.list_named(session, Model))))
+
+
+@router.get("/{name}")
+def read_model(server: Server, name: ModelName) -> ModelView:
+    """The model's trainer, settings and origin."""
+    with server.database.read() as session:
+        return ModelView.model_validate(named.get_named(session, Model, name))
+
+
+@router.get("/{name}/weights", response_class=Response, responses=FILE)
+def download_model(server: Server, name: ModelName) -> Response:
+    """The file that the model is."""
+    with server.database.read() as session:
+        model = named.get_named(session, Model, name)
+    with server.backend.storage.peek_folder(model.key) as folder:
+        file = folder / model.path
+    if not file.is_file():
+        raise Conflict("not_a_file", f"the model {name!r} is a folder of files")
+    return FileResponse(file, headers=INERT, filename=f"{name}{file.suffix}")
+
+
+@router.delete("/{name}", status_code=204)
+def delete_model(server: Server, name: ModelName) -> None:
+    """Refused while an unfinished job needs it."""
+    named.remove(server.backend, Model, name, models.refuse_deleting_needed)

@@ -1,0 +1,126 @@
+"""Models: checkpoints that were given a name, and uploaded weights."""
+
+import shutil
+from pathlib import Path
+from typing import BinaryIO
+
+from pydantic import ValidationError
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from app.backend import Backend
+from app.errors import Conflict, Invalid, Problem
+from app.schemas.catalogue import ModelRequest
+from app.services import named
+from app.services.archives import is_archive, unpack
+from app.services.checkpoints import find_checkpoint, is_sound
+from app.services.needs import find_source
+from app.services.status import get_job
+from app.tables import FINAL, Job, Model, Need
+from trainers.errors import JobError
+from trainers.files import is_clutter, unwrap
+from trainers.protocol import WEIGHTS_FILE
+from trainers.references import ITSELF
+from trainers.registry import TRAINERS
+from trainers.tensor_files import is_safetensors, is_torch_file, read_about
+
+
+class BadWeights(Problem):
+    def __init__(self, detail: str) -> None:
+        super().__init__(422, "bad_weights", detail)
+
+
+def name_checkpoint(backend: Backend, request: ModelRequest, owner: str) -> Model:
+    """A copy, so that the model outlives its job."""
+    named.refuse_taken_name(backend, Model, request.name)
+    with backend.database.read() as session:
+        source = find_source(session, request.weights, "weights")
+        if source.job_id is None:
+            raise Invalid({"weights": f"{source} has a name already; name a job's checkpoint"})
+        job = get_job(session, source.job_id)
+        checkpoint = find_checkpoint(session, job.id, str(source.step)) if source.step else None
+    if checkpoint is None:
+        raise Conflict("wrong_status", f"{source} is {job.status}; wait for it, or name a step")
+    is_best = (job.result or {}).get("best_step") == checkpoint.step
+    model = Model(name=request.name, source="job", owner=owner, job=job.id, dataset=job.dataset)
+    model.scores = job.result if is_best else None
+
+    def fill(folder: Path) -> None:
+        try:
+            backend.storage.get(f"{checkpoint.key}/{WEIGHTS_FILE}", folder / WEIGHTS_FILE)
+            sound = is_sound(checkpoint, folder / WEIGHTS_FILE)
+        except FileNotFoundError:
+            sound = False
+        if not sound:
+            raise Conflict(
+                "checkpoint_damaged", f"step {checkpoint.step} is damaged or gone; choose another"
+            )
+        _describe(model, folder)
+
+    return named.store(backend, model, fill)
+
+
+def upload_model(backend: Backend, name: str, body: BinaryIO, owner: str) -> Model:
+    model = Model(name=name, source="upload", owner=owner)
+
+    def fill(folder: Path) -> None:
+        # A torch file is a zip too, so the body is tried as weights first.
+        body.seek(0)
+        with open(file := folder / WEIGHTS_FILE, "wb") as out:
+            shutil.copyfileobj(body, out)
+        if is_torch_file(file):
+            file.rename(file.with_suffix(".pth"))
+        elif not is_safetensors(file):
+            file.unlink()
+            if not is_archive(body):
+                raise BadWeights(
+                    "the body is no whole safetensors or torch file, zip or tar; "
+                    "send one raw: curl -T weights.safetensors URL"
+                )
+            unpack(body, folder, backend.settings)
+        _describe(model, folder)
+
+    return named.store(backend, model, fill)
+
+
+def _describe(model: Model, folder: Path) -> None:
+    path = unwrap(folder)
+    entries = [entry for entry in path.iterdir() if not is_clutter(entry.name)]
+    if len(entries) == 1:
+        (path,) = entries
+    files = [file for file in folder.rglob("*") if file.is_file()]
+    if not any(is_safetensors(file) or is_torch_file(file) for file in files):
+        raise BadWeights("the archive holds no safetensors or torch file")
+    model.path = path.relative_to(folder).as_posix()
+    model.size = sum(file.stat().st_size for file in files)
+    model.imported = False
+    try:
+        _recognise(model, path)
+    except JobError as error:
+        raise BadWeights(str(error)) from None
+    except (ValidationError, ValueError, KeyError, TypeError) as error:
+        raise BadWeights(f"the checkpoint's description is damaged: {error}") from None
+
+
+def _recognise(model: Model, path: Path) -> None:
+    """Weights of no trainer are kept too: a trunk or an encoder that a config will name."""
+    if about := read_about(path):
+        if about["trainer"] not in TRAINERS:
+            raise BadWeights(f"this server has no trainer {about['trainer']!r}")
+        TRAINERS[about["trainer"]].config.model_validate(about["config"])
+        model.trainer, model.config = about["trainer"], about["config"]
+        model.step, model.fingerprint = int(about["step"]), dict(about["fingerprint"])
+        return
+    for descriptor in TRAINERS.values():
+        if descriptor.recognise and (implied := descriptor.recognise(path)) is not None:
+            model.trainer, model.imported = descriptor.name, True
+            model.config = {k: model.name if v == ITSELF else v for k, v in implied.items()}
+            return
+
+
+def refuse_deleting_needed(session: Session, model: Model) -> None:
+    users = select(Job.id).join(Job.needs).where(Need.model == model.name)
+    if user := session.scalar(users.where(Job.status.not_in(FINAL))):
+        raise Conflict(
+            "model_needed", f"job {user} needs the model {model.name!r}; cancel it first"
+        )

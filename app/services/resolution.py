@@ -1,0 +1,118 @@
+"""From a request to a job with all filled in. Whatever can be known to fail is refused here."""
+
+import os
+from fnmatch import fnmatch
+from typing import Any
+
+from pydantic import ValidationError
+
+from app.backend import Backend
+from app.errors import Invalid
+from app.schemas.jobs import JobRequest
+from app.services.datasets import dataset_folder
+from app.services.needs import Source, find_source
+from app.services.trainers import get_descriptor
+from app.tables import Job, Need
+from trainers.config import TrainerConfig, overlay
+from trainers.descriptor import Descriptor
+from trainers.errors import DataError
+from trainers.references import HUB_NAME, Reference
+from trainers.strict import suggest
+
+
+def resolve(backend: Backend, request: JobRequest) -> Job:
+    """The job that a request asks for, checked but not stored."""
+    source = _weights(backend, request)
+    descriptor = get_descriptor(request.trainer or (source.trainer if source else None), "trainer")
+    if source:
+        _check_trainer(source, descriptor.name, "weights")
+    dataset = request.dataset or (source.dataset if source and request.kind != "predict" else None)
+    config = _resolve_config(request, descriptor, source, dataset)
+    needs = [source.need("weights")] if source else []
+    for key, reference in config.references(source.config if source else {}).items():
+        needs += _referenced(backend, f"config.{key}", getattr(config, key), reference)
+    try:
+        with dataset_folder(backend, dataset, peek=True) as folder:
+            descriptor.check_dataset(request.kind, config, folder)
+    except DataError as error:
+        raise Invalid({error.field: str(error)}) from None
+    except OSError as error:
+        raise Invalid({"dataset": f"cannot read {error.filename}: {error.strerror}"}) from None
+    resolved = {
+        "trainer": descriptor.name,
+        "dataset": dataset,
+        "config": config.model_dump(mode="json"),
+    }
+    return Job(**request.model_dump() | resolved, needs=needs)
+
+
+def _weights(backend: Backend, request: JobRequest) -> Source | None:
+    if not request.weights:
+        if request.kind != "train":
+            raise Invalid({"weights": f"name the job or the model to {request.kind} with"})
+        return None
+    with backend.database.read() as session:
+        source = find_source(session, request.weights, "weights")
+    if source.trainer is None:
+        raise Invalid({"weights": f"no trainer knows the files of {source} as its own"})
+    return source
+
+
+def _check_trainer(source: Source, trainer: str, field: str) -> None:
+    if source.trainer != trainer:
+        raise Invalid({field: f"{source} is of {source.trainer or 'no trainer'}, not {trainer}"})
+
+
+def _referenced(backend: Backend, field: str, name: str, reference: Reference) -> list[Need]:
+    """Paths and hub names are left to the job's process."""
+    if not reference.trainer and name.startswith("/"):
+        if not os.path.exists(name):
+            raise Invalid({field: f"there is no {name}; the server and the workers must see it"})
+        return []
+    if not reference.trainer and HUB_NAME.fullmatch(name):
+        allowed = backend.settings.hub_models
+        if not any(fnmatch(name.lower(), pattern.lower()) for pattern in allowed):
+            fix = "add it to TRAINDOCK_HUB_MODELS, or upload its files with PUT /models/{name}"
+            raise Invalid({field: f"{name} is not among {', '.join(allowed)}; {fix}"})
+        return []
+    with backend.database.read() as session:
+        source = find_source(session, name, field)
+    if reference.trainer:
+        _check_trainer(source, reference.trainer, field)
+    elif source.trainer and not source.imported:
+        raise Invalid({field: f"{source} is a whole {source.trainer} model; give it as `weights`"})
+    return [source.need(field)]
+
+
+def _resolve_config(
+    request: JobRequest, descriptor: Descriptor, source: Source | None, dataset: str | None
+) -> TrainerConfig:
+    training, kind = request.kind == "train", descriptor.config
+    preset = request.preset or ("default" if training or (source and source.imported) else None)
+    if preset and preset not in descriptor.presets:
+        hint = suggest(preset, list(descriptor.presets))
+        raise Invalid({"preset": f"there is no preset {preset!r}; {hint}"})
+    values: dict[str, Any] = descriptor.presets[preset] if preset else {}
+    if source and source.imported:
+        values = overlay(values, source.config)
+    elif source and not training:
+        dropped = {"split", "warm_optimizers"}
+        dropped |= kind.dataset_keys if dataset != source.dataset else set()
+        values = overlay({k: v for k, v in source.config.items() if k not in dropped}, values)
+    model = {k: v for k, v in source.config.items() if k in kind.model_keys} if source else {}
+    config = validate_config(descriptor, overlay(values | model, request.config))
+    resolved = config.model_dump(mode="json")
+    if not training and (changed := [key for key in model if resolved[key] != model[key]]):
+        raise Invalid(
+            {f"config.{key}": "this comes from the weights; leave it out" for key in changed}
+        )
+    if config.warm_optimizers and not source:
+        raise Invalid({"config.warm_optimizers": "name the `weights` whose state to start with"})
+    return config
+
+
+def validate_config(descriptor: Descriptor, values: dict[str, Any]) -> TrainerConfig:
+    try:
+        return descriptor.config.model_validate(values)
+    except ValidationError as error:
+        raise Invalid.of(error.errors(), "config") from None
