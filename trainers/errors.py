@@ -1,4 +1,4 @@
-"""Failures that a user can act on."""
+"""What ends a job early; mostly failures that a user can act on."""
 
 import errno
 import os
@@ -10,6 +10,14 @@ class JobError(Exception):
     def __init__(self, code: str, message: str) -> None:
         super().__init__(message)
         self.code = code
+
+
+class Interrupted(BaseException):
+    """A stop was requested. Not an Exception, so that a trainer's handlers let it pass."""
+
+
+class RankLost(Exception):
+    """Another process of the job is gone. A new attempt may well succeed."""
 
 
 class DataError(JobError):

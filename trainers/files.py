@@ -36,14 +36,14 @@ def unwrap(folder: Path) -> Path:
 def walk_images(folder: Path) -> Iterator[str]:
     """The images below a folder, relative to it, with 2.png before 10.png."""
     for parent, folders, names in os.walk(folder):
-        folders[:] = sorted((name for name in folders if not is_clutter(name)), key=_natural)
+        folders[:] = sorted((name for name in folders if not is_clutter(name)), key=natural)
         prefix = os.path.relpath(parent, folder)
-        for name in sorted(names, key=_natural):
+        for name in sorted(names, key=natural):
             if name.lower().endswith(IMAGE_SUFFIXES) and not is_clutter(name):
                 yield name if prefix == "." else f"{prefix}/{name}"
 
 
-def _natural(name: str) -> list[str | int]:
+def natural(name: str) -> list[str | int]:
     return [int(part) if i % 2 else part for i, part in enumerate(re.split(r"([0-9]+)", name))]
 
 

@@ -1,6 +1,7 @@
 """What the engine is asked to do, and what it reports back."""
 
-from dataclasses import dataclass, field
+import socket
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,21 @@ BOARD_FILE = "events.out.tfevents"
 
 
 @dataclass(frozen=True)
+class Group:
+    """How one process of a job on several devices finds the others."""
+
+    rank: int
+    size: int
+    #: Where rank 0 listens, and for rank 0 that socket.
+    host: str
+    port: int
+    listener: socket.socket | None
+    #: This machine's network interface towards the others.
+    interface: str
+    secret: str
+
+
+@dataclass(frozen=True)
 class Task:
     kind: Kind
     descriptor: Descriptor
@@ -26,6 +42,9 @@ class Task:
     cache: Cache
     device: str = "cpu"
     threads: int = 1
+    #: Of a GPU's memory.
+    share: float = 1
+    group: Group | None = None
     #: What to score or predict with, or to start training from: a checkpoint's weights file,
     #: beside its state if that is wanted, or published files.
     weights: Path | None = None
@@ -35,6 +54,13 @@ class Task:
     #: Without those weights, the best is chosen anew.
     resume: Path | None = None
     best: Path | None = None
+
+    def of_rank(self, group: Group, rank: int) -> "Task":
+        """Only rank 0's reports and files count. No rank may exit before the attempt has ended."""
+        if rank == 0:
+            return replace(self, group=group)
+        own = replace(group, rank=rank, listener=None)
+        return replace(self, group=own, folder=self.folder / f"rank-{rank}")
 
 
 @dataclass(frozen=True)
@@ -105,5 +131,13 @@ class Failed:
     message: str
 
 
-Outcome = Finished | Stopped | Failed
+@dataclass(frozen=True)
+class Died:
+    """A process ended, or lost another rank, through no fault of the job's. It is retried."""
+
+    message: str
+    stalled: bool = False
+
+
+Outcome = Finished | Stopped | Failed | Died
 Report = Progress | Metrics | Notice | Artifact | Saved | Outcome

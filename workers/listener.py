@@ -4,10 +4,9 @@ import codecs
 import os
 import threading
 import time
-from dataclasses import dataclass
 from multiprocessing.connection import wait
 
-from trainers.protocol import Outcome, Progress, Report, Saved
+from trainers.protocol import Died, Outcome, Progress, Report, Saved
 from workers.processes import JobProcess
 
 #: While the database or the storage is away, reports wait here. When it is full the job waits.
@@ -18,20 +17,12 @@ CHARACTERS_PER_WEIGHT = 500
 TICK_SECONDS = 0.25
 
 
-@dataclass(frozen=True)
-class Died:
-    """The process ended without saying how the job went."""
-
-    message: str
-    stalled: bool = False
-
-
 #: Text is output for the log.
-Item = Report | Died | str
+Item = Report | str
 
 
 class Listener:
-    """Its last item is an outcome or Died."""
+    """Its last item is an outcome."""
 
     def __init__(self, process: JobProcess, stall_seconds: float) -> None:
         self._process, self._stall_seconds = process, stall_seconds
@@ -81,7 +72,7 @@ class Listener:
             pass
         self._put(ending)
 
-    def _read_reports(self) -> Outcome | Died:
+    def _read_reports(self) -> Outcome:
         process = self._process
         # Counted, not read from a clock, which would also run while this worker is frozen.
         silence = 0.0

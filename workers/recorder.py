@@ -30,6 +30,7 @@ from app.storage import StorageUnavailable
 from trainers.protocol import (
     BOARD_FILE,
     Artifact,
+    Died,
     Failed,
     Finished,
     Metrics,
@@ -39,7 +40,7 @@ from trainers.protocol import (
     Saved,
     Stopped,
 )
-from workers.listener import Died, Item
+from workers.listener import Item
 from workers.patience import persist
 
 T = TypeVar("T")
@@ -66,7 +67,7 @@ class Recorder:
 
     def record(self, items: Sequence[Item]) -> bool:
         """Returns whether the job has been asked to stop."""
-        stored = self._store_board(urgent=any(isinstance(i, Saved | Outcome | Died) for i in items))
+        stored = self._store_board(urgent=any(isinstance(i, Saved | Outcome) for i in items))
         stored += [each for item in items for each in self._store(item)]
         if not stored:
             return False

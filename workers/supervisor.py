@@ -15,11 +15,11 @@ from app.services.datasets import dataset_folder
 from app.services.tidying import add_chore, job_folder
 from app.tables import Job
 from trainers.errors import DiskFull, JobError, is_disk_full
-from trainers.protocol import Failed, Outcome, Stopped, Task
+from trainers.protocol import Died, Failed, Outcome, Stopped, Task
 from trainers.registry import TRAINERS
 from workers.devices import Device
 from workers.inputs import Inputs
-from workers.listener import TICK_SECONDS, Died, Listener
+from workers.listener import TICK_SECONDS, Listener
 from workers.patience import Abandoned, Reserve
 from workers.processes import JobProcess, replace_forkserver
 from workers.recorder import Recorder, printable
@@ -163,7 +163,7 @@ class Supervisor(threading.Thread):
                 self.stop()
             if self._stopping.is_set():
                 listener.hurry(self._backend.settings.shutdown_seconds)
-            if items and isinstance(items[-1], Outcome | Died):
+            if items and isinstance(items[-1], Outcome):
                 return
             time.sleep(GATHER_SECONDS)
         raise Abandoned

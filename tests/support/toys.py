@@ -12,8 +12,9 @@ from torch.nn import functional
 
 from trainers.config import OptimizerConfig, TrainerConfig
 from trainers.descriptor import Descriptor
-from trainers.engine.batches import shuffled
+from trainers.engine.batches import moved, shuffled
 from trainers.engine.optimizers import Group, Optim
+from trainers.engine.ranks import gather, total
 from trainers.engine.trainer import Prepared, Trainer
 
 CLASSES = 6
@@ -84,7 +85,8 @@ class Classifier(Trainer):
                 "y": torch.from_numpy(self.data["labels"][part]),
             }
 
-        losses = [float(self.loss(batch)) for _, batch in context.batches(48, 16, load)]
+        parts = [slice(start, start + 16) for start in (0, 16, 32)]
+        losses = context.spread(lambda b: float(self.loss(moved(b, context.device))), parts, load)
         if self.config.script:
             return {"loss": self.config.script[round(float(self.steps)) - 1]}
         return {"loss": sum(losses) / len(losses)}
@@ -164,7 +166,7 @@ class MemoryTable(Classifier):
         features = functional.normalize(self.network(batch["x"])).float()
         loss = functional.cross_entropy(10 * features @ self.table.clone().T, batch["y"])
         if self.training:
-            self.table.mul_(0.5).index_add_(0, batch["y"], features.detach())
+            self.table.mul_(0.5).index_add_(0, gather(batch["y"]), gather(features.detach()))
         return loss
 
 
@@ -182,6 +184,35 @@ class MixedSources(Classifier):
         batch = super().load(keys[:, 0] * 60 + keys[:, 1], draws)
         shifts = [rng.normal(size=8) for rng in draws.generators()]
         return batch | {"x": batch["x"] + 0.1 * torch.tensor(np.array(shifts), dtype=torch.float32)}
+
+
+class WholeBatch(Classifier):
+    """A loss between all pairs of the batch, a masked mean, and parameters that some steps skip."""
+
+    def __init__(self, config, facts):
+        super().__init__(config, facts)
+        self.rare, self.unused = nn.Parameter(torch.ones(())), nn.Parameter(torch.ones(()))
+
+    def loss(self, batch):
+        features, chosen = self.network(batch["x"]), batch["y"] < 2
+        everyone, labels = gather(features), gather(batch["y"])
+        apart = (everyone[:, None] - everyone).square().sum(-1) * (labels[:, None] == labels)
+        errors = functional.cross_entropy(features, batch["y"], reduction="none") * chosen
+        if chosen.any():
+            errors = errors * self.rare
+        return apart.mean() + total(errors.sum()) / total(chosen.sum()).clamp(min=1)
+
+
+class Noise(Classifier):
+    def step(self, batch, update):
+        self.gauge += torch.rand(())
+        return super().step(batch, update)
+
+
+class DriftsApart(Classifier):
+    def step(self, batch, update):
+        self.network[0].bias.data += batch["x"].mean()
+        return super().step(batch, update)
 
 
 class HidesACounter(Classifier):

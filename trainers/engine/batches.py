@@ -32,10 +32,12 @@ class Purpose(IntEnum):
     SPREAD = 6
 
 
-def seed_torch(device: torch.device, seed: int, purpose: Purpose, step: int = 0) -> None:
+def seed_torch(
+    device: torch.device, seed: int, purpose: Purpose, step: int = 0, rank: int = 0
+) -> None:
     # torch.manual_seed visits every backend, which costs more than the rest of the loop.
     # The CPU generator reads only the low 32 bits; an odd factor keeps all steps apart in them.
-    value = (step * 0x9E3779B97F4A7C15 + hash((seed, int(purpose)))) % 2**63
+    value = (step * 0x9E3779B97F4A7C15 + hash((seed, int(purpose) + (rank << 8)))) % 2**63
     torch.default_generator.manual_seed(value)
     if device.type == "cuda":
         torch.cuda.default_generators[device.index].manual_seed(value)

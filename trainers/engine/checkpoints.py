@@ -75,7 +75,7 @@ class Saver:
         self._pending: Future[None] | None = None
 
     def save(self, saved: Saved, weights: TensorFile, state: TensorFile) -> None:
-        self.wait()
+        """The one before must be written."""
         copied = torch.cuda.current_stream().record_event() if self._device.type == "cuda" else None
         files = {WEIGHTS_FILE: weights, STATE_FILE: state}
         self._pending = self._thread.submit(self._write, saved, files, copied)
@@ -94,6 +94,10 @@ class Saver:
             shutil.rmtree(saved.folder)
             raise
         self._report(replace(saved, checksums=checksums))
+
+    @property
+    def is_busy(self) -> bool:
+        return bool(self._pending and not self._pending.done())
 
     def check(self) -> None:
         """Raise what a finished write raised."""

@@ -1,6 +1,7 @@
 """What the engine lends a trainer outside the step: data, cache, progress and stopping."""
 
 import logging
+import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import wait
@@ -19,7 +20,7 @@ from trainers.engine.checkpoints import Weights
 from trainers.engine.data_report import DataReport
 from trainers.engine.pretrained import download
 from trainers.engine.threads import side_threads
-from trainers.errors import DataError, JobError
+from trainers.errors import DataError, Interrupted, JobError
 from trainers.protocol import WEIGHTS_FILE, Notice, Progress, Report, Task
 from trainers.references import HUB_NAME
 from trainers.tensor_files import read_about
@@ -35,10 +36,6 @@ Send = Callable[[Report], None]
 ShouldStop = Callable[[str, int], bool]
 
 
-class Interrupted(BaseException):
-    """A stop was requested. Not an Exception, so that a trainer's handlers let it pass."""
-
-
 class Context(ExitStack):
     def __init__(self, task: Task, send: Send, should_stop: ShouldStop) -> None:
         super().__init__()
@@ -51,6 +48,9 @@ class Context(ExitStack):
         self.progress = Progress("preparing")
         #: How many items this phase has spread so far, so that each gets noise of its own.
         self.spread_items = 0
+        #: Whether all ranks are at the same work, and can spread it between them.
+        self.sharing = False
+        self._building = 0
         self._should_stop = should_stop
         self._reported_at = 0.0
 
@@ -108,7 +108,11 @@ class Context(ExitStack):
 
     def cached(self, key: str, build: Callable[[Path], None]) -> Path:
         """A folder that `build` fills once for all jobs on this machine."""
-        return self.enter_context(self.task.cache.entry(key, build, waiting=self.advance))
+        self._building += 1  # One rank builds while the others wait for it.
+        try:
+            return self.enter_context(self.task.cache.entry(key, build, waiting=self.advance))
+        finally:
+            self._building -= 1
 
     def notice(self, message: str) -> None:
         log.info(message)
@@ -121,6 +125,18 @@ class Context(ExitStack):
     def publish(self, progress: Progress) -> None:
         self.progress, self._reported_at = progress, time.monotonic()
         self.send(progress)
+
+    def join_ranks(self) -> None:
+        if self.task.group:
+            threading.Thread(target=self._live_while_waiting, name="waiting", daemon=True).start()
+            ranks.join(self.task.group, self.device)
+
+    def _live_while_waiting(self) -> None:
+        """Waiting for a slower rank is no stall, except in training, where all go in step."""
+        while True:
+            time.sleep(PROGRESS_SECONDS)
+            if ranks.is_waiting() and self.progress.phase != "training":
+                self.send(self.progress)
 
     def progress_is_due(self) -> bool:
         return time.monotonic() - self._reported_at >= PROGRESS_SECONDS
@@ -144,18 +160,21 @@ class Context(ExitStack):
     def spread(
         self, work: Callable[[Any], R], items: Sequence[T], load: Callable[[T], Any] = lambda x: x
     ) -> list[R]:
-        """`[work(load(item)) for item in items]`, each item on one rank and the list on all.
+        """`[work(load(item)) for item in items]`; in `evaluate`, each item on one rank only.
 
         `load` runs ahead in threads. An item's noise does not depend on the number of ranks.
         """
-        mine = range(ranks.rank(), len(items), ranks.count())
+        self.advance()
+        sharing = self.sharing and not self._building
+        mine = range(ranks.rank(), len(items), ranks.count()) if sharing else range(len(items))
         results = {}
         for at, loaded in zip(mine, self.each(lambda at: load(items[at]), mine), strict=True):
             seed_torch(self.device, self.config.seed, Purpose.SPREAD, self.spread_items + at)
             results[at] = work(loaded)
         self.spread_items += len(items)
         seed_torch(self.device, self.config.seed, Purpose.EVALUATE, self.spread_items)
-        results = {at: each for part in ranks.collect(results) for at, each in part.items()}
+        if sharing:
+            results = {at: each for part in ranks.collect(results) for at, each in part.items()}
         return [results[at] for at in range(len(items))]
 
     def batches(

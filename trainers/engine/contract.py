@@ -12,7 +12,7 @@ from trainers.config import overlay
 from trainers.descriptor import Descriptor
 from trainers.engine.checkpoints import TensorFile
 from trainers.engine.isolated import StopAt, Transcript, run_isolated
-from trainers.protocol import STATE_FILE, WEIGHTS_FILE, Finished, Progress, Stopped, Task
+from trainers.protocol import STATE_FILE, WEIGHTS_FILE, Finished, Notice, Progress, Stopped, Task
 
 #: Laid over the `tiny` preset, whose dropout and augmentation should be on.
 CONFIG = {"steps": 14, "accumulate": 2, "log_every": 4, "evaluate_every": 5, "checkpoint_every": 6}
@@ -24,7 +24,7 @@ class Broken(Exception):
 
 
 def check_trainer(
-    descriptor: Descriptor, folder: Path, changes: dict[str, Any] | None = None
+    descriptor: Descriptor, folder: Path, changes: dict[str, Any] | None = None, ranks: int = 1
 ) -> None:
     """Raises Broken, saying how. Works in the empty `folder`, on the CPU."""
     dataset = folder / "dataset"
@@ -42,18 +42,21 @@ def check_trainer(
         folder / "unbroken",
         Cache(folder / "cache"),
     )
-    unbroken = _expect(Finished, run_isolated(task))
+    unbroken = _expect(Finished, run_isolated(task, ranks=ranks))
+
+    if any("drifted apart" in notice.message for notice in unbroken.all(Notice)):
+        raise Broken("the ranks' weights differ; change parameters only through `update`")
 
     per_epoch = unbroken.all(Progress)[-1].steps_per_epoch or 1
     mid_epoch = next((step for step in (7, 9) if step % per_epoch), 7)
     stops: list[StopAt] = [("training", mid_epoch)]
     if unbroken.series("validation/"):
         stops.append(("validating", 10))
-    _compare(unbroken, run_with_pauses(replace(task, folder=folder / "paused"), stops))
+    _compare(unbroken, run_with_pauses(replace(task, folder=folder / "paused"), stops, ranks))
     _check_evaluation(task, unbroken, folder / "evaluated")
 
 
-def run_with_pauses(task: Task, stops: list[StopAt]) -> Transcript:
+def run_with_pauses(task: Task, stops: list[StopAt], ranks: int = 1) -> Transcript:
     """Each attempt runs in a new process, and resumes from the checkpoint of the one before."""
     so_far = Transcript([])
     for number, stop in enumerate([*stops, None]):
@@ -65,7 +68,7 @@ def run_with_pauses(task: Task, stops: list[StopAt]) -> Transcript:
                 so_far.checkpoint(last.best_step).folder / WEIGHTS_FILE if last.best_step else None
             )
             attempt = replace(attempt, resume=last.folder, best=best)
-        ran = _expect(Stopped if stop else Finished, run_isolated(attempt, stop))
+        ran = _expect(Stopped if stop else Finished, run_isolated(attempt, stop, ranks))
         so_far = Transcript(so_far.reports + ran.reports)
     return so_far
 
@@ -103,6 +106,7 @@ def _check_evaluation(task: Task, trained: Transcript, folder: Path) -> None:
         return
     weights = trained.checkpoint(int(result["best_step"])).folder / WEIGHTS_FILE
     evaluation = replace(task, kind="evaluate", folder=folder, weights=weights)
+    # On one device, whatever trained them.
     scores = _result(_expect(Finished, run_isolated(evaluation)))
     if differing := [name for name, value in scores.items() if result.get(name) != value]:
         raise Broken(f"evaluating the saved weights gives another {', '.join(differing)}")

@@ -9,8 +9,8 @@ import torch
 
 from trainers.engine.batches import Batch, moved
 
-#: A step's micro-batches, each with its number of samples.
-Parts = list[tuple[int, Batch]]
+#: A step's micro-batches, each with the number of samples that every rank has of it.
+Parts = list[tuple[tuple[int, ...], Batch]]
 
 #: Plain steps before recording: they create optimizer state, compile, and show any sync.
 WARMUP_STEPS = 3

@@ -1,13 +1,18 @@
-"""Running a task in a new process, with no server."""
+"""Running a task in new processes, with no server."""
 
 import multiprocessing
+import secrets
+import signal
+import socket
 import threading
+from contextlib import ExitStack
 from dataclasses import dataclass
-from multiprocessing.connection import Connection
+from multiprocessing.connection import Connection, wait
 from typing import TypeVar
 
 from trainers.engine.run import run
-from trainers.protocol import Metrics, Outcome, Report, Saved, Task
+from trainers.network import LOOPBACK, interface_of
+from trainers.protocol import Failed, Group, Metrics, Outcome, Report, Saved, Task
 
 T = TypeVar("T")
 
@@ -46,23 +51,39 @@ class Transcript:
         )
 
 
-def run_isolated(task: Task, stop_at: StopAt | None = None) -> Transcript:
+def run_isolated(task: Task, stop_at: StopAt | None = None, ranks: int = 1) -> Transcript:
+    """What rank 0 reports, ended by any rank's failure. The last rank is the one asked to stop."""
     forks = multiprocessing.get_context("forkserver")
     forks.set_forkserver_preload([__name__, "torch._dynamo"])
-    task.folder.mkdir(parents=True)
-    receiver, sender = forks.Pipe(duplex=False)
-    process = forks.Process(target=_run, args=(task, stop_at, sender))
-    with sender:
-        process.start()
-    reports: list[Report] = []
-    try:
+    with ExitStack() as stack:
+        receivers = []
+        for rank, own in enumerate(_rank_tasks(task, ranks, stack)):
+            own.folder.mkdir(parents=True)
+            receiver, sender = forks.Pipe(duplex=False)
+            receivers.append(stack.enter_context(receiver))
+            stop = stop_at if rank == ranks - 1 else None
+            process = forks.Process(target=_run, args=(own, stop, sender))
+            with sender:
+                process.start()
+            stack.callback(process.join)
+            stack.callback(process.kill)
+        reports: list[Report] = []
         while not reports or not isinstance(reports[-1], Outcome):
-            reports.append(receiver.recv())
-    finally:
-        receiver.close()
-        process.kill()
-        process.join()
+            ready = wait(receivers)
+            receiver = next(each for each in receivers if each in ready)
+            report = receiver.recv()
+            if receiver is receivers[0] or isinstance(report, Failed):
+                reports.append(report)
     return Transcript(reports)
+
+
+def _rank_tasks(task: Task, ranks: int, stack: ExitStack) -> list[Task]:
+    if ranks == 1:
+        return [task]
+    listener = stack.enter_context(socket.create_server((LOOPBACK, 0)))
+    port, secret = listener.getsockname()[1], secrets.token_hex()
+    group = Group(0, ranks, LOOPBACK, port, listener, interface_of(LOOPBACK), secret)
+    return [task.of_rank(group, rank) for rank in range(ranks)]
 
 
 def _run(task: Task, stop_at: StopAt | None, sender: Connection) -> None:
@@ -75,3 +96,5 @@ def _run(task: Task, stop_at: StopAt | None, sender: Connection) -> None:
     run(
         task, send, lambda phase, step: bool(stop_at and phase == stop_at[0] and step >= stop_at[1])
     )
+    if task.group:
+        signal.pause()

@@ -3,6 +3,8 @@
 import logging
 import math
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field, replace
 from datetime import timedelta
 from typing import Any
@@ -11,16 +13,20 @@ import torch
 from torch import Tensor
 
 from trainers.config import TrainerConfig
+from trainers.engine import ranks
 from trainers.engine.batches import Plan
 from trainers.engine.checkpoints import Saver, TensorFile, snapshot
 from trainers.engine.compiling import compile_networks
-from trainers.engine.context import Context, Interrupted
+from trainers.engine.context import Context
+from trainers.engine.gauges import Gauges
 from trainers.engine.journal import Journal, describe, numbers
 from trainers.engine.model import AnyTrainer, inference, score
+from trainers.engine.replicas import Replica
 from trainers.engine.runtime import choose_runtime, continue_runtime
 from trainers.engine.speed import Speedometer
 from trainers.engine.stepper import Stepper
 from trainers.engine.trainer import Prepared, Scores
+from trainers.errors import Interrupted
 from trainers.protocol import WEIGHTS_FILE, Finished, Saved
 
 log = logging.getLogger(__name__)
@@ -62,6 +68,8 @@ class Loop:
             self.runtime = continue_runtime(self.runtime, resume.about["runtime"], context.notice)
         torch.set_num_threads(self.runtime.threads)
         log.info("device: %s", self.runtime)
+        self.replica = Replica(trainer)
+        self.replica.start_equal()
         self.stepper = Stepper(trainer, self.runtime, self.timeline, context)
         self.saver = Saver(context.device, self._report_saved)
         context.callback(self.saver.close)
@@ -79,7 +87,7 @@ class Loop:
         self.validate_steps = self.timeline.steps(every)
         self.preview_steps = self.timeline.steps(self.config.preview_every or every)
         self.checkpoint_steps = self.timeline.steps(self.config.checkpoint_every or every)
-        self.speed = Speedometer()
+        self.speed, self.gauges = Speedometer(), Gauges(context.device)
         self.saved_step, self.saved_at = self.position.step, time.monotonic()
         self.began = self.saved_at - self.position.elapsed_seconds
 
@@ -88,6 +96,7 @@ class Loop:
         assert task.resume
         self.trainer.restore(TensorFile.read(task.resume / WEIGHTS_FILE).tensors)
         self.stepper.restore(state.about["stepper"], state.tensors)
+        self.replica.restore(state.tensors)
         self.position = Position(**state.about["position"])
         if self.timeline.total_steps > state.about["total_steps"]:
             # A job that was given more time gets its patience back too.
@@ -113,9 +122,9 @@ class Loop:
             waited = time.perf_counter() - asked
             position.step += 1
             self.stepper.step(position.step, parts)
-            self.speed.count(sum(samples for samples, _ in parts), waited)
+            self.speed.count(sum(sum(samples) for samples, _ in parts), waited)
             self._settle(self._close_window() if self._is_due(self.log_steps) else {})
-        self.saver.wait()
+        self._wait_for_saver()
         return self._finish()
 
     def _is_over(self) -> bool:
@@ -146,7 +155,7 @@ class Loop:
         )
         rate = speed["speed/samples_per_second"]
         self.context.progress = replace(self.context.progress, samples_per_second=rate)
-        return means | speed
+        return means | speed | self.gauges.values()
 
     def _settle(self, logged: dict[str, float]) -> None:
         """All that follows a step's update."""
@@ -165,30 +174,41 @@ class Loop:
         if self.context.progress_is_due():
             self._publish_progress()
             self.saver.check()
+        overdue, stopping = ranks.anyone(
+            not ranks.rank() and time.monotonic() - self.saved_at >= self.config.checkpoint_seconds,
+            self.context.stop_requested(step),
+        )
         if (
             owed
+            or overdue
             or position.best_step == step
             or self._is_due(self.checkpoint_steps)
-            or time.monotonic() - self.saved_at >= self.config.checkpoint_seconds
             or self._is_over()
         ):
             self._save()
-        if self.context.stop_requested(step):
+        if stopping:
             self._save_and_stop()
 
     def _look(self, validating: bool, previewing: bool) -> None:
         """Validate and preview. The position changes only after the last chance to be stopped."""
         step = self.position.step
         self.stepper.window.totals(step)
-        with self.speed.stopped(), self.stepper.average.applied():
+        with self.speed.stopped(), self._as_saved():
             self._publish_progress()
             scores = score(self.trainer, "validation", self.context) if validating else {}
             if previewing:
                 with inference(self.trainer, self.context, "previewing"):
-                    self.journal.previews(step, self.trainer.preview(self.context))
-            if validating:
-                self._judge(scores)
-            self._publish_progress()
+                    previews = {} if ranks.rank() else self.trainer.preview(self.context)
+                    self.journal.previews(step, previews)
+        if validating:
+            self._judge(scores)
+        self._publish_progress()
+
+    @contextmanager
+    def _as_saved(self) -> Iterator[None]:
+        """The model as its weights file would hold it, on every rank."""
+        with self.stepper.average.applied(), self.replica.first_ranks_buffers(), ranks.together():
+            yield
 
     def _judge(self, scores: Scores) -> None:
         position = self.position
@@ -239,9 +259,12 @@ class Loop:
             "fingerprint": self.prepared.fingerprint,
             "step": step,
         }
+        buffers = self.replica.saved_tensors()
+        if ranks.rank() and position.best_step != step:
+            return
         with self.stepper.average.applied():
             weights = TensorFile(snapshot(self.trainer.saved_tensors()), model)
-            rest = TensorFile(snapshot(self.stepper.saved_tensors()), state)
+            rest = TensorFile(snapshot(self.stepper.saved_tensors()) | buffers, state)
         if position.best_step == step:
             self.best_tensors = weights.tensors
         saved = Saved(
@@ -253,7 +276,16 @@ class Loop:
             best_step=position.best_step,
             best_scores=position.best_scores,
         )
-        self.saver.save(saved, weights, rest)
+        if not ranks.rank():
+            self._wait_for_saver()
+            self.saver.save(saved, weights, rest)
+
+    def _wait_for_saver(self) -> None:
+        if self.saver.is_busy:
+            self.context.begin("saving")
+            self.saver.wait()
+            self._publish_progress()
+        self.saver.check()
 
     def _report_saved(self, saved: Saved) -> None:
         log.info("saved the checkpoint of step %d", saved.step)
@@ -262,7 +294,7 @@ class Loop:
     def _save_and_stop(self) -> None:
         if self.saved_step != self.position.step:
             self._save()
-        self.saver.wait()
+        self._wait_for_saver()
         self._publish_progress()
         raise Interrupted
 
@@ -274,11 +306,16 @@ class Loop:
                 f"in {position.validations_since_best} validations"
             )
         self._publish_progress()
+        if not self.replica.all_equal():
+            self.context.notice("the ranks' weights have drifted apart; the first one's are kept")
+        elif ranks.count() > 1:
+            log.info("all %d ranks hold the same weights", ranks.count())
         scores: Scores = {}
         if "test" in self.prepared.splits:
             self.stepper.average.swap()
             if self.best_tensors:
                 self.trainer.restore(self.best_tensors)
-            scores = score(self.trainer, "test", self.context, self.journal.outputs)
+            with self.replica.first_ranks_buffers(), ranks.together():
+                scores = score(self.trainer, "test", self.context, self.journal.outputs)
         chosen = {**position.best_scores, "best_step": position.best_step or position.step}
         return self.journal.finished(position.step, scores, chosen)

@@ -13,6 +13,7 @@ from torch import nn
 
 from trainers.config import Split, TrainerConfig, overlay
 from trainers.descriptor import Descriptor
+from trainers.engine import ranks
 from trainers.engine.batches import Purpose, seed_torch
 from trainers.engine.checkpoints import TensorFile, Weights, by_optimizer
 from trainers.engine.context import Context
@@ -99,6 +100,11 @@ def inference(trainer: AnyTrainer, context: Context, phase: str) -> Iterator[Non
 def score(
     trainer: AnyTrainer, split: Split, context: Context, folder: Path | None = None
 ) -> Scores:
-    with inference(trainer, context, "validating" if split == "validation" else "testing"):
-        scores = trainer.evaluate(split, context, folder)
-    return {f"{split}/{name}": value for name, value in scores.items()}
+    """Call it `together`. Every rank gets the first one's scores, and so decides alike."""
+    context.sharing = True
+    try:
+        with inference(trainer, context, "validating" if split == "validation" else "testing"):
+            scores = trainer.evaluate(split, context, None if ranks.rank() else folder)
+    finally:
+        context.sharing = False
+    return {f"{split}/{name}": value for name, value in ranks.collect(scores)[0].items()}

@@ -2,13 +2,15 @@
 
 import json
 import logging
+import time
 from typing import Any
 
 import torch
 
 from trainers.config import TrainerConfig
+from trainers.engine import ranks
 from trainers.engine.checkpoints import TensorFile
-from trainers.engine.context import Context, Interrupted, Send, ShouldStop
+from trainers.engine.context import Context, Send, ShouldStop
 from trainers.engine.crowding import adapting_to_crowds
 from trainers.engine.journal import Journal
 from trainers.engine.loop import Loop, Position
@@ -22,10 +24,13 @@ from trainers.engine.model import (
 )
 from trainers.engine.runtime import start_device
 from trainers.engine.trainer import Prepared
-from trainers.errors import DataError, DiskFull, JobError, is_disk_full
-from trainers.protocol import STATE_FILE, Failed, Finished, Outcome, Stopped, Task
+from trainers.errors import DataError, DiskFull, Interrupted, JobError, RankLost, is_disk_full
+from trainers.protocol import STATE_FILE, Died, Failed, Finished, Outcome, Stopped, Task
 
 log = logging.getLogger(__name__)
+
+#: Lets the rank that is gone be reported first, by a worker that knows why.
+CAUSE_SECONDS = 2
 
 
 def run(task: Task, send: Send, should_stop: ShouldStop) -> None:
@@ -39,14 +44,19 @@ def run(task: Task, send: Send, should_stop: ShouldStop) -> None:
             start_device(task)
             if task.device == "cpu":
                 context.enter_context(adapting_to_crowds())
-            if task.weights:
-                context.weights = read_weights(task.weights, context)
+            context.join_ranks()
+            with ranks.together():
+                context.weights = read_weights(task.weights, context) if task.weights else None
             outcome = {"train": _train, "evaluate": _evaluate, "predict": _predict}[task.kind](
                 config, context
             )
     except Interrupted:
         log.info("stopped")
         outcome = Stopped()
+    except RankLost as error:
+        log.info("lost another rank: %s", error)
+        time.sleep(CAUSE_SECONDS)
+        outcome = Died("the job's processes lost contact with each other")
     except Exception as error:
         log.exception("the job failed")
         outcome = _explain(error, task)
@@ -55,9 +65,14 @@ def run(task: Task, send: Send, should_stop: ShouldStop) -> None:
 
 def _prepare(config: TrainerConfig, context: Context, journal: Journal) -> Prepared[Any]:
     try:
-        return trainer_class(context.task.descriptor).prepare(config, context)
+        with ranks.together():
+            prepared = trainer_class(context.task.descriptor).prepare(config, context)
     finally:
         journal.data_report()
+    for fingerprint in ranks.collect(prepared.fingerprint):
+        if changes := _differences(fingerprint, prepared.fingerprint, "{} on one, {} on another"):
+            raise DataError(f"the job's machines see different data: {changes}")
+    return prepared
 
 
 def _train(config: TrainerConfig, context: Context) -> Finished:
@@ -69,21 +84,25 @@ def _train(config: TrainerConfig, context: Context) -> Finished:
         _refuse_changed_data(resume.about["fingerprint"], prepared.fingerprint)
     if config.patience and "validation" not in prepared.splits:
         raise DataError("patience needs validation data; set validation_share above 0")
-    trainer = build_trainer(config, prepared.facts, context)
+    with ranks.together():
+        trainer = build_trainer(config, prepared.facts, context)
     trainer.data = prepared.data
     return Loop(trainer, prepared, context, journal, resume).run()
 
 
+def _differences(one: dict[str, str], other: dict[str, str], wording: str) -> str:
+    return "; ".join(
+        f"{part} ({wording.format(one.get(part, 'absent'), other.get(part, 'absent'))})"
+        for part in one | other
+        if one.get(part) != other.get(part)
+    )
+
+
 def _refuse_changed_data(before: dict[str, str], now: dict[str, str]) -> None:
-    changes = [
-        f"{part} (was {before.get(part, 'absent')}, is {now.get(part, 'absent')})"
-        for part in before | now
-        if before.get(part) != now.get(part)
-    ]
-    if changes:
+    if changes := _differences(before, now, "was {}, is {}"):
         raise JobError(
             "dataset_changed",
-            f"the dataset has changed since the checkpoint: {'; '.join(changes)}. "
+            f"the dataset has changed since the checkpoint: {changes}. "
             "Put it back and resume, or start a new job from this one's weights",
         )
 
@@ -91,7 +110,8 @@ def _refuse_changed_data(before: dict[str, str], now: dict[str, str]) -> None:
 def _trained(config: TrainerConfig, context: Context) -> AnyTrainer:
     assert context.weights
     log.info("device: %s", context.device)
-    trainer = build_trainer(config, context.weights.about["facts"], context)
+    with ranks.together():
+        trainer = build_trainer(config, context.weights.about["facts"], context)
     log.info("loaded the weights of step %s", context.weights.about.get("step", "unknown"))
     return trainer
 
@@ -104,7 +124,9 @@ def _evaluate(config: TrainerConfig, context: Context) -> Finished:
     split = config.split or ("test" if "test" in prepared.splits else "validation")
     if split not in prepared.splits:
         raise DataError(f"the dataset has no {split} split; set config.split to one that it has")
-    return journal.finished(0, score(trainer, split, context, journal.outputs))
+    with ranks.together():
+        scores = score(trainer, split, context, journal.outputs)
+    return journal.finished(0, scores)
 
 
 def _predict(config: TrainerConfig, context: Context) -> Finished:
@@ -125,10 +147,11 @@ def _explain(error: Exception, task: Task) -> Failed:
     if isinstance(error, MemoryError | torch.OutOfMemoryError) or "DefaultCPUAllocator" in str(
         error
     ):
-        more = min(2 * task.config["accumulate"], task.config["batch_size"])
+        more = min(2 * task.config["accumulate"], task.config["batch_size"] // ranks.count())
         advice = "submit a smaller batch, image or network"
         if more > task.config["accumulate"]:
-            effect = " (batch norm then sees smaller batches)" if task.kind == "train" else ""
+            effect = " (batch norm and triplet mining then see smaller batches)"
+            effect *= task.kind == "train"
             advice = f"resume it with config.accumulate {more}{effect}, or {advice}"
         return Failed("out_of_memory", f"the job ran out of memory; {advice}")
     return Failed("trainer_error", f"{type(error).__name__}: {error}")

@@ -10,10 +10,13 @@ from typing import Any
 import torch
 
 from trainers.config import Precision, TrainerConfig
+from trainers.engine import ranks
 from trainers.errors import JobError
 from trainers.protocol import Task
 
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
+#: Of a job's share of a GPU. The rest is for its CUDA context, which torch does not count.
+FOR_TENSORS = 0.9
 
 
 @dataclass(frozen=True)
@@ -24,13 +27,15 @@ class Runtime:
     threads: int
     precision: Precision
     compile: bool
+    ranks: int = 1
 
     def autocast(self) -> torch.autocast:
         return autocast(self.device, self.precision)
 
     def __str__(self) -> str:
         return (
-            f"{self.device} ({self.hardware}), {self.threads} threads, {self.precision}, "
+            f"{self.ranks} × " * (self.ranks > 1) + f"{self.device} ({self.hardware}), "
+            f"{self.threads} threads, {self.precision}, "
             f"{'compiled' if self.compile else 'not compiled'}, torch {self.torch_version}"
         )
 
@@ -50,6 +55,8 @@ def start_device(task: Task) -> None:
             f"the worker has a GPU, but torch {torch.__version__} cannot use it; install a build "
             'that fits the driver, or submit with "resources": {"device": "cpu"}',
         )
+    if task.share < 1:
+        torch.cuda.set_per_process_memory_fraction(task.share * FOR_TENSORS)
     torch.set_float32_matmul_precision("high")
     # A graph cannot be recorded if autograd still ties a parameter to the default stream.
     torch.cuda.set_stream(torch.cuda.Stream())
@@ -73,7 +80,8 @@ def choose_runtime(task: Task, config: TrainerConfig) -> Runtime:
         device=task.device,
         hardware=torch.cuda.get_device_name() if on_gpu else cpu,
         torch_version=str(torch.__version__),
-        threads=task.threads,
+        threads=min(ranks.collect(task.threads)),
+        ranks=ranks.count(),
         precision=fastest if config.precision == "auto" else config.precision,
         compile=config.compile is True,
     )
@@ -89,7 +97,8 @@ def continue_runtime(
         runtime = replace(fresh, threads=min(fresh.threads, earlier.threads))
         if earlier.precision == "fp32":
             runtime = replace(runtime, precision="fp32")
-    changes = [f"{k} {recorded[k]} -> {v}" for k, v in asdict(runtime).items() if v != recorded[k]]
+    was = asdict(earlier)
+    changes = [f"{k} {was[k]} -> {v}" for k, v in asdict(runtime).items() if v != was[k]]
     if changes:
         notice(
             f"resuming with the same state and batches, but other arithmetic: {', '.join(changes)}"

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from trainers.config import Timeline
+from trainers.engine import ranks
 from trainers.engine.averaging import Average
 from trainers.engine.batches import (
     Batch,
@@ -24,6 +25,7 @@ from trainers.engine.checkpoints import Weights, by_optimizer
 from trainers.engine.context import Context
 from trainers.engine.graphs import Graphed, Parts
 from trainers.engine.optimizers import Optimizer
+from trainers.engine.replicas import add_up_gradients
 from trainers.engine.runtime import Runtime
 from trainers.engine.trainer import Trainer
 from trainers.engine.window import Window
@@ -48,7 +50,9 @@ class Stepper:
         self._scaler = torch.GradScaler(runtime.device, enabled=runtime.precision == "fp16")
         self._share, self._last_part = 1.0, True
         self._run: Callable[[Parts], None] = self._run_parts
-        if runtime.device == "cuda" and config.cuda_graphs:
+        if runtime.device == "cuda" and config.cuda_graphs and runtime.ranks > 1:
+            context.notice("CUDA graphs are off: the job has several devices")
+        elif runtime.device == "cuda" and config.cuda_graphs:
             self._run = Graphed(self._run_parts, self._device, context.notice)
 
     def batches(self, plan: Plan, steps: range) -> Iterator[Parts]:
@@ -60,13 +64,18 @@ class Stepper:
     def _load(self, planned: tuple[int, Keys]) -> Parts:
         step, keys = planned
         parts = []
-        for part in cut(len(keys), self._config.accumulate):
+        if len(keys) < ranks.count():
+            raise JobError("trainer_error", f"a batch of {len(keys)} leaves a device with nothing")
+        for whole in cut(len(keys), min(self._config.accumulate, len(keys) // ranks.count())):
+            shards = cut(whole.stop - whole.start, ranks.count())
+            own = shards[ranks.rank()]
+            part = slice(whole.start + own.start, whole.start + own.stop)
             batch = self._trainer.load(keys[part], Draws(self._config.seed, step, part))
-            parts.append((part.stop - part.start, pinned(batch, self._device)))
+            parts.append((tuple(s.stop - s.start for s in shards), pinned(batch, self._device)))
         return parts
 
     def step(self, step: int, parts: Parts) -> None:
-        seed_torch(self._device, self._config.seed, Purpose.STEP, step)
+        seed_torch(self._device, self._config.seed, Purpose.STEP, step, ranks.rank())
         for optimizer in self.optimizers.values():
             optimizer.set_rate(step - 1)
         self._run(parts)
@@ -74,10 +83,12 @@ class Stepper:
         self.window.steps += 1
 
     def _run_parts(self, parts: Parts) -> None:
-        total = sum(samples for samples, _ in parts)
+        total = sum(sum(samples) for samples, _ in parts)
         for number, (samples, batch) in enumerate(parts, 1):
-            self._share, self._last_part = samples / total, number == len(parts)
+            self._share, self._last_part = samples[ranks.rank()] / total, number == len(parts)
+            ranks.stepping(samples)
             self.window.add(self._run_part(batch), self._share)
+        ranks.stepping(())
         self._scaler.update()
 
     def _run_part(self, batch: Batch) -> dict[str, Tensor]:
@@ -91,6 +102,8 @@ class Stepper:
             torch.autograd.backward(self._scaler.scale(weighted), inputs=optimizer.parameters)
             if not self._last_part:
                 return
+            if ranks.count() > 1:
+                add_up_gradients(optimizer.parameters)
             if optimizer.settings.clip:
                 self._scaler.unscale_(optimizer.inner)
                 torch.nn.utils.clip_grad_norm_(

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from trainers.engine import ranks
 from trainers.errors import Diverged, JobError
 
 
@@ -30,7 +31,8 @@ class Window:
 
     def totals(self, step: int) -> dict[str, float]:
         """Waits for the device. A value that was not finite in any step stays so in the sum."""
-        totals = dict(zip(self._names, self._sums.tolist(), strict=True))
+        by_name = zip(*ranks.collect(self._sums.tolist()), strict=True)
+        totals = {n: float(sum(sums)) for n, sums in zip(self._names, by_name, strict=True)}
         for name, total in totals.items():
             if not math.isfinite(total):
                 raise Diverged(f"train/{name}", step)
@@ -43,8 +45,12 @@ class Window:
         return means
 
     def state(self, step: int) -> dict[str, Any]:
-        return {"steps": self.steps, "totals": self.totals(step)}
+        by_rank = ranks.collect(self._sums.tolist())
+        return {"steps": self.steps, "totals": self.totals(step), "by_rank": by_rank}
 
     def restore(self, state: dict[str, Any]) -> None:
         self.steps, self._names = state["steps"], list(state["totals"])
-        self._sums = torch.tensor(list(state["totals"].values()), device=self._device)
+        sums = [total * (ranks.rank() == 0) for total in state["totals"].values()]
+        if len(state.get("by_rank", [])) == ranks.count():
+            sums = state["by_rank"][ranks.rank()]  # Or the order of the additions would change.
+        self._sums = torch.tensor(sums, device=self._device)

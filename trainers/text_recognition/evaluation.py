@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from rapidfuzz.distance import Levenshtein
 
-from trainers.engine.batches import Batch
+from trainers.engine.batches import Batch, moved, pinned
 from trainers.engine.context import Context
 from trainers.engine.trainer import Scores
 from trainers.errors import DataError
@@ -27,7 +27,6 @@ CONFUSIONS_LISTED = 100
 class Readings:
     """What a network made of a split's readable crops."""
 
-    crops: Crops
     samples: list[int] = field(default_factory=list)
     truths: list[str] = field(default_factory=list)
     predictions: list[str] = field(default_factory=list)
@@ -35,22 +34,30 @@ class Readings:
     loss_sum: float = 0.0
     loss_weight: float = 0.0
 
-    def scores(self, protocol: Protocol) -> Scores:
+    def add(self, more: "Readings") -> None:
+        self.samples += more.samples
+        self.truths += more.truths
+        self.predictions += more.predictions
+        self.confidences += more.confidences
+        self.loss_sum += more.loss_sum
+        self.loss_weight += more.loss_weight
+
+    def scores(self, crops: Crops, protocol: Protocol) -> Scores:
         if not self.samples:
             raise DataError("none of the images to score can be read; the log names some")
         scores: Scores = {"loss": self.loss_sum / self.loss_weight} if self.loss_weight else {}
         scores |= score_texts(self.predictions, self.truths, protocol)
-        if unreadable := len(self.crops) - len(self.samples):
+        if unreadable := len(crops) - len(self.samples):
             scores["unreadable"] = unreadable
         return scores | {"protocol": protocol}
 
-    def write(self, folder: Path, protocol: Protocol) -> None:
+    def write(self, folder: Path, crops: Crops, protocol: Protocol) -> None:
         results = []
         by_source: dict[str, list[tuple[str, str]]] = defaultdict(list)
         for sample, truth, guess, confidence in zip(
             self.samples, self.truths, self.predictions, self.confidences, strict=True
         ):
-            index, row = self.crops.locate(sample)
+            index, row = crops.locate(sample)
             if pair := compared(guess, truth, protocol):
                 by_source[index.name].append(pair)
             results.append(
@@ -86,30 +93,30 @@ def read_crops(
     network: Recogniser[Any], crops: Crops, policy: Policy, batch_size: int, context: Context
 ) -> Readings:
     """The network reads freely. Only the loss is worked out with the labels."""
-    codec, readings = network.codec, Readings(crops)
-    loaded: dict[int, tuple[list[int], list[str]]] = {}
+    codec = network.codec
 
-    def load(part: slice) -> Batch:
-        pixels, labels, samples = crops.read(np.arange(part.start, part.stop))
+    def load(start: int) -> tuple[list[int], list[str], Batch]:
+        pixels, labels, samples = crops.read(np.arange(start, min(start + batch_size, len(crops))))
         truths = list(map(policy.truth, labels))
-        loaded[part.start] = samples.tolist(), truths
         # A label that the network cannot spell counts in the scores, but has no loss.
         spellable = ["" if policy.objection(truth) else truth for truth in truths]
         targets = codec.encode(spellable)
-        return {"pixels": torch.from_numpy(pixels), "targets": torch.from_numpy(targets)}
+        batch = {"pixels": torch.from_numpy(pixels), "targets": torch.from_numpy(targets)}
+        return samples.tolist(), truths, pinned(batch, context.device)
 
-    for part, batch in context.batches(len(crops), batch_size, load):
-        samples, truths = loaded.pop(part.start)
+    def read(loaded: tuple[list[int], list[str], Batch]) -> Readings:
+        samples, truths, batch = loaded
         if not samples:
-            continue
+            return Readings()
+        batch = moved(batch, context.device)
         state, targets = network.encode(normalise(batch["pixels"])), batch["targets"]
         predictions, confidences = codec.decode(network.greedy(state))
         losses, weights = codec.losses(network.taught(state, targets), targets)
         counted = codec.truth(targets).any(1)
-        readings.samples += samples
-        readings.truths += truths
-        readings.predictions += predictions
-        readings.confidences += confidences
-        readings.loss_sum += float(losses[counted].sum())
-        readings.loss_weight += float(weights[counted].sum())
+        sums = float(losses[counted].sum()), float(weights[counted].sum())
+        return Readings(samples, truths, predictions, confidences, *sums)
+
+    readings = Readings()
+    for part in context.spread(read, range(0, len(crops), batch_size), load):
+        readings.add(part)
     return readings

@@ -15,6 +15,7 @@ from trainers.engine.batches import Batch, Draws, Keys, shuffled
 from trainers.engine.checkpoints import Weights
 from trainers.engine.context import Context
 from trainers.engine.images import decode
+from trainers.engine.ranks import total
 from trainers.engine.trainer import Facts, Media, Prepared, Scores, Trainer, Update
 from trainers.files import walk_images, write_json_lines
 from trainers.text_recognition.augmentation import Distortions, jitter
@@ -100,7 +101,7 @@ class TextRecognition(Trainer[TextRecognitionConfig, Data]):
             images = jitter(images, self.config.jitter)
         logits = self.network(images, targets)
         losses, weights = codec.losses(logits, targets)
-        loss = losses.sum() / weights.sum()
+        loss = total(losses.sum()) / total(weights.sum())
         update("main", loss)
         guess = codec.spelling(codec.best_path(logits.detach()))
         return {"loss": loss, **score_batch(guess, codec.truth(targets))}
@@ -112,9 +113,9 @@ class TextRecognition(Trainer[TextRecognitionConfig, Data]):
     def evaluate(self, split: Split, context: Context, folder: Path | None) -> Scores:
         crops = self.data.splits[split]
         readings = read_crops(self.network, crops, self.policy, self._inference_batch, context)
-        scores = readings.scores(self.config.protocol)
+        scores = readings.scores(crops, self.config.protocol)
         if folder:
-            readings.write(folder, self.config.protocol)
+            readings.write(folder, crops, self.config.protocol)
         return scores
 
     def _read(self, pixels: np.ndarray, device: torch.device) -> tuple[list[str], list[float]]:
