@@ -9,7 +9,19 @@ from typing import Any
 from fastapi import Depends, FastAPI
 from fastapi.middleware.cors import CORSMiddleware
 
-from app.routes import datasets, health, jobs, models, outputs, trainers
+from app.courier import Courier
+from app.routes import (
+    datasets,
+    health,
+    jobs,
+    models,
+    observing,
+    outputs,
+    tokens,
+    trainers,
+    webhooks,
+    workers,
+)
 from app.routes.middleware import JsonBodies, LocalOnly
 from app.routes.openapi import complete_schema
 from app.routes.problems import handle_problems
@@ -26,9 +38,12 @@ class Api(FastAPI):
 def create_api(state: State) -> FastAPI:
     @asynccontextmanager
     async def lifespan(_api: FastAPI) -> AsyncIterator[None]:
-        poller = asyncio.create_task(state.streams.poll())
+        tasks = list(
+            map(asyncio.create_task, (state.streams.poll(), Courier(state.database).run()))
+        )
         yield
-        poller.cancel()
+        for task in tasks:
+            task.cancel()
 
     api = Api(
         title="traindock",
@@ -48,7 +63,11 @@ def create_api(state: State) -> FastAPI:
         datasets.router,
         models.router,
         trainers.router,
+        workers.router,
+        tokens.router,
+        webhooks.router,
         health.router,
+        observing.router,
     ):
         api.include_router(router)
     handle_problems(api)
@@ -59,7 +78,7 @@ def create_api(state: State) -> FastAPI:
         allow_origins=origins,
         allow_methods=["*"],
         allow_headers=["*"],
-        expose_headers=["Location", "Content-Disposition", "Content-Range"],
+        expose_headers=["Location", "Content-Disposition", "Content-Range", "X-Request-ID"],
     )
     if not state.require_token:
         api.add_middleware(LocalOnly, origins=origins)

@@ -13,6 +13,8 @@ from app.settings import Settings
 #: The database is away, busy or full, and the same transaction may work later.
 UNAVAILABLE = (exc.OperationalError, exc.InterfaceError, exc.InternalError, exc.TimeoutError)
 BUSY_SECONDS = 30
+#: An error's text goes to the log, and a statement's values may be secrets.
+QUIET: dict[str, Any] = {"hide_parameters": True}
 CLOCKS = {
     "sqlite": text("SELECT (julianday('now') - 2440587.5) * 86400.0"),
     "postgresql": text("SELECT CAST(EXTRACT(EPOCH FROM clock_timestamp()) AS double precision)"),
@@ -67,7 +69,7 @@ def database_url(settings: Settings) -> URL:
 def sqlite_engine(url: URL, begin: str, *, foreign_keys: bool = True, **pool: Any) -> Engine:
     # The driver's own transaction handling starts late, and so loses concurrent updates.
     engine = create_engine(
-        url, connect_args={"timeout": BUSY_SECONDS, "isolation_level": None}, **pool
+        url, connect_args={"timeout": BUSY_SECONDS, "isolation_level": None}, **QUIET, **pool
     )
 
     @event.listens_for(engine, "connect")
@@ -91,7 +93,7 @@ def _postgresql_engine(url: URL, lease_seconds: float) -> Engine:
         "tcp_user_timeout": 30_000,
     }
     engine = create_engine(
-        url, connect_args=network, pool_size=5, max_overflow=15, pool_pre_ping=True
+        url, connect_args=network, pool_size=5, max_overflow=15, pool_pre_ping=True, **QUIET
     )
 
     @event.listens_for(engine, "connect")

@@ -18,6 +18,11 @@ class NotFound(Problem):
         super().__init__(404, "not_found", detail)
 
 
+class Forbidden(Problem):
+    def __init__(self, detail: str) -> None:
+        super().__init__(403, "forbidden", detail)
+
+
 class Conflict(Problem):
     def __init__(self, code: str, detail: str) -> None:
         super().__init__(409, code, detail)

@@ -8,6 +8,7 @@ import uvicorn
 
 from app.api import create_api
 from app.errors import StartupError
+from app.routes.observing import Observed
 from app.routes.state import State
 
 GRACE_SECONDS = 5
@@ -31,9 +32,9 @@ class Server(uvicorn.Server):
     """Runs until `should_exit` is set. Signals are left to the caller."""
 
     def __init__(self, state: State, on_ready: Callable[[], None]) -> None:
-        # No access log: links are secrets, and they stand in URLs.
+        # Not uvicorn's access log: links are secrets, and they stand in URLs.
         config = uvicorn.Config(
-            create_api(state),
+            Observed(create_api(state)),
             log_config=None,
             access_log=False,
             ws="none",

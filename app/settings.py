@@ -8,6 +8,7 @@ from pydantic import Field, SecretStr, ValidationError, field_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from app.errors import StartupError
+from app.logs import LogFormat
 
 GB = 10**9
 
@@ -36,6 +37,10 @@ class Settings(BaseSettings):
         None, ge=0, description="CPU jobs that a worker runs at once; default one for 8 cores."
     )
     lease_seconds: float = Field(15, ge=1, description="Until a lost worker's job is taken over.")
+    address: str | None = Field(
+        None, description="A worker's own, for jobs on several nodes; default by the database's."
+    )
+    log_format: LogFormat = Field("text", description="Or json, one object a line.")
     poll: bool = Field(True, description="Workers look for jobs each second, not only when told.")
     stall_seconds: float = Field(
         900, ge=1, description="A job that reports no progress for this long is killed and retried."

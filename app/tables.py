@@ -26,6 +26,7 @@ StopRequest = Literal["pause", "cancel"]
 Outcome = Literal["finished", "stopped", "failed", "lost", "killed", "stalled"]
 FINAL: tuple[Status, ...] = ("succeeded", "failed", "cancelled")
 
+Role = Literal["admin", "member", "viewer"]
 Json = dict[str, Any]
 
 
@@ -38,7 +39,12 @@ class Table(DeclarativeBase):
             "ix": "ix_%(table_name)s_%(column_0_name)s",
         }
     )
-    type_annotation_map: ClassVar = {Json: JSON(none_as_null=True), float: Double, Literal: String}
+    type_annotation_map: ClassVar = {
+        Json: JSON(none_as_null=True),
+        list[Any]: JSON,
+        float: Double,
+        Literal: String,
+    }
 
 
 def of_job() -> Mapped[str]:
@@ -74,10 +80,12 @@ class Job(Table):
     max_retries: Mapped[int]
     timeout_seconds: Mapped[float | None]
     weights: Mapped[str | None]
+    #: It waits while its owner's jobs would use more devices than this.
+    device_cap: Mapped[int | None]
 
     status: Mapped[Status]
     stopping: Mapped[StopRequest | None]
-    #: Attempts lost since the job last got further, and when the next may start.
+    #: Attempts lost since the job last got further, and from when on the next may start.
     retries: Mapped[int] = mapped_column(default=0)
     not_before: Mapped[float] = mapped_column(default=0)
     progress: Mapped[Json] = mapped_column(default=dict)
@@ -147,9 +155,15 @@ class Attempt(Table):
     __tablename__ = "attempts"
     job_id: Mapped[str] = of_job()
     number: Mapped[int] = mapped_column(primary_key=True)
+    #: For each node: worker_id, worker (its name), address and devices (their names).
+    seats: Mapped[list[Any]]
+    device_type: Mapped[Literal["cuda", "cpu"]]
+    #: The first seat's worker, which holds the lease and records the job.
     worker_id: Mapped[str]
-    worker: Mapped[str]
-    device: Mapped[str]
+    #: With several nodes, once the first is ready for the others: host, port and secret.
+    meeting: Mapped[Json | None]
+    #: Why it has been asked to save and go back to the queue.
+    yielding: Mapped[str | None]
     started_at: Mapped[float]
     #: The last heartbeat.
     seen_at: Mapped[float]
@@ -161,6 +175,18 @@ class Attempt(Table):
     detail: Mapped[str | None] = mapped_column(Text)
     #: Batches of reports written, so that one whose commit went unanswered is not written twice.
     batches: Mapped[int] = mapped_column(default=0)
+
+    @property
+    def worker(self) -> str:
+        return str(self.seats[0]["worker"])
+
+    @property
+    def device(self) -> str:
+        return ",".join(self.seats[0]["devices"])
+
+    def __str__(self) -> str:
+        nodes = (f"{seat['worker']}, {','.join(seat['devices'])}" for seat in self.seats)
+        return f"attempt {self.number} on {' and '.join(nodes)}"
 
 
 class Event(Table):
@@ -279,9 +305,49 @@ class Worker(Table):
     __tablename__ = "workers"
     id: Mapped[str] = mapped_column(primary_key=True)
     name: Mapped[str]
-    gpus: Mapped[int]
-    cpu_slots: Mapped[int]
+    #: Where other workers reach it.
+    address: Mapped[str]
+    trainers: Mapped[list[Any]]
+    #: Each device's name, type and state, and the machine's.
+    devices: Mapped[list[Any]]
+    load: Mapped[Json]
+    #: It takes no jobs: at an admin's wish, or because it is about to exit.
+    draining: Mapped[bool] = mapped_column(default=False)
+    closing: Mapped[bool]
     alive_until: Mapped[float]
+
+
+class Token(Table):
+    __tablename__ = "tokens"
+    name: Mapped[str] = mapped_column(primary_key=True)
+    digest: Mapped[str] = mapped_column(unique=True)
+    owner: Mapped[str]
+    role: Mapped[Role]
+    max_priority: Mapped[int | None]
+    max_devices: Mapped[int | None]
+    created_at: Mapped[float]
+
+
+class Webhook(Table):
+    __tablename__ = "webhooks"
+    id: Mapped[str] = mapped_column(primary_key=True)
+    url: Mapped[str]
+    statuses: Mapped[list[Any]]
+    secret: Mapped[str]
+    last_error: Mapped[str | None] = mapped_column(Text)
+    created_at: Mapped[float]
+
+
+class Delivery(Table):
+    """A message that a webhook has not accepted yet."""
+
+    __tablename__ = "deliveries"
+    __table_args__ = (Index("ix_deliveries_webhook_id", "webhook_id", "due_at"),)
+    id: Mapped[str] = mapped_column(primary_key=True)
+    webhook_id: Mapped[str] = mapped_column(ForeignKey("webhooks.id", ondelete="CASCADE"))
+    body: Mapped[str] = mapped_column(Text)
+    tries: Mapped[int] = mapped_column(default=0)
+    due_at: Mapped[float]
 
 
 class Chore(Table):

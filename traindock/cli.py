@@ -63,13 +63,17 @@ def work(
     ] = None,
     cpu_slots: CpuSlots = None,
     home: Home = None,
+    exit_when_idle: Annotated[
+        bool, typer.Option("--exit-when-idle", help="Exit once no job has come for a lease.")
+    ] = False,
 ) -> None:
     """Run jobs for a team's server."""
     from app.settings import load_settings
     from traindock.daemons import run_worker
 
     with one_line_errors():
-        run_worker(load_settings(home=home, cpu_slots=cpu_slots), name, gpus)
+        settings = load_settings(home=home, cpu_slots=cpu_slots)
+        run_worker(settings, name, gpus, exit_when_idle=exit_when_idle)
 
 
 @cli.command()

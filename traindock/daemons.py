@@ -1,6 +1,5 @@
 """The two long-running commands, from their start to the signal that ends them."""
 
-import logging
 import shlex
 import signal
 import socket
@@ -12,6 +11,7 @@ from app.backend import open_backend
 from app.database import database_url
 from app.errors import StartupError
 from app.home import admin_token, exclusive, make_home
+from app.logs import start_logging
 from app.settings import Settings
 from workers.devices import Device, find_devices
 from workers.worker import running_worker
@@ -29,7 +29,7 @@ def run_server(settings: Settings, host: str, port: int, *, worker: bool, auth: 
 
     if not auth and not is_loopback(host):
         raise StartupError(f"--no-auth is for loopback addresses only, not {host}")
-    _start_logging()
+    start_logging(settings.log_format)
     with ExitStack() as stack:
         if worker or database_url(settings).drivername == "sqlite":
             refusal = f"another server is using {settings.home}; stop it, or choose another --home"
@@ -56,8 +56,10 @@ def run_server(settings: Settings, host: str, port: int, *, worker: bool, auth: 
         server.run([listener])
 
 
-def run_worker(settings: Settings, name: str | None, gpus: str | None) -> None:
-    _start_logging()
+def run_worker(
+    settings: Settings, name: str | None, gpus: str | None, *, exit_when_idle: bool
+) -> None:
+    start_logging(settings.log_format)
     name, devices = name or socket.gethostname(), find_devices(settings.cpu_slots, gpus)
     if gpus and not any(device.type == "cuda" for device in devices):
         raise StartupError(f"this machine has no GPU {gpus}; nvidia-smi lists those that it has")
@@ -65,11 +67,12 @@ def run_worker(settings: Settings, name: str | None, gpus: str | None) -> None:
         raise StartupError("this worker would have neither a GPU nor a CPU slot")
     stopped = threading.Event()
     hurry = _on_signals(stopped.set)
-    with open_backend(settings) as backend, running_worker(backend, name, devices, hurry):
+    with open_backend(settings) as backend, running_worker(backend, name, devices, hurry) as worker:
         print(f"worker {name} is ready with {_describe(devices)}", flush=True)
         # With a timeout, since a signal that lands on another thread does not end a wait.
         while not stopped.wait(0.2):
-            pass
+            if exit_when_idle and worker.idle_seconds > settings.lease_seconds:
+                break
 
 
 def _describe(devices: list[Device]) -> str:
@@ -83,8 +86,3 @@ def _on_signals(stop: Callable[[], None]) -> threading.Event:
     for number in signal.SIGINT, signal.SIGTERM:
         signal.signal(number, lambda *_: actions.pop()() if actions else hurry.set())
     return hurry
-
-
-def _start_logging() -> None:
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
-    logging.getLogger("workers").setLevel(logging.INFO)

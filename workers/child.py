@@ -4,10 +4,12 @@ import faulthandler
 import logging
 import os
 import signal
+import socket
 import sys
 import threading
 import time
 from contextlib import suppress
+from dataclasses import replace
 from multiprocessing.connection import Connection
 from pathlib import Path
 
@@ -17,7 +19,7 @@ from trainers.protocol import Report, Task
 DUMP_SIGNAL = signal.SIGUSR1
 
 
-def main(pipe: Connection, output: Connection) -> None:
+def main(pipe: Connection, output: Connection, listener: socket.socket | None) -> None:
     os.setsid()
     for descriptor in 1, 2:
         os.dup2(output.fileno(), descriptor)
@@ -37,6 +39,10 @@ def main(pipe: Connection, output: Connection) -> None:
 
     task: Task
     task, os.environ["CUDA_VISIBLE_DEVICES"] = pipe.recv()
+    if task.group:
+        task = replace(task, group=replace(task.group, listener=listener))
+        if task.group.rank:
+            logging.getLogger("trainers").setLevel(logging.WARNING)
     sending = threading.Lock()
 
     def send(report: Report) -> None:
@@ -52,3 +58,5 @@ def main(pipe: Connection, output: Connection) -> None:
     from trainers.engine.run import run
 
     run(task, send, lambda _phase, _step: stop.is_set())
+    while task.group:  # Until it is killed, or the other ranks would report its exit as the cause.
+        signal.pause()

@@ -17,7 +17,7 @@ from app.services.attempts import Lease, hold
 from app.services.checkpoints import checkpoints_of, find_checkpoint, is_sound, rewind
 from app.services.events import add_event
 from app.services.logs import add_log
-from app.tables import Checkpoint, Job, Model, Need
+from app.tables import Checkpoint, Job, Json, Model, Need
 from trainers.errors import JobError
 from trainers.protocol import WEIGHTS_FILE
 from trainers.registry import TRAINERS
@@ -41,8 +41,11 @@ class Inputs:
     #: Keeps what is fetched in the cache until the attempt ends.
     stack: ExitStack
 
-    def resume_point(self) -> tuple[Path | None, Path | None]:
-        """The newest sound checkpoint and its best weights. The job is put back to it."""
+    def resume_point(self, meeting: Json | None) -> tuple[Path | None, Path | None]:
+        """The newest sound checkpoint and its best weights.
+
+        The job is put back to it, and its other nodes are called to the `meeting`.
+        """
         checkpoints = self._checkpoints()
         damage: list[str] = []
         # A run that has lost its best weights is still worth more than none.
@@ -56,7 +59,7 @@ class Inputs:
             if not needs_best:
                 checkpoint.best_step, checkpoint.best_scores = None, {}
                 damage.append("the best checkpoint is chosen anew")
-            persist(partial(self._rewind, checkpoint, damage), self.give_up)
+            persist(partial(self._rewind, checkpoint, damage, meeting), self.give_up)
             return resume, best
         if damage:
             raise JobError(
@@ -64,8 +67,20 @@ class Inputs:
                 f"no checkpoint is usable: {'; '.join(dict.fromkeys(damage))}. "
                 "Restore the files and resume, or submit the job anew",
             )
-        persist(partial(self._rewind, None, []), self.give_up)
+        persist(partial(self._rewind, None, [], meeting), self.give_up)
         return None, None
+
+    def leaders_point(self, step: int | None) -> tuple[Path | None, Path | None]:
+        if not step:
+            return None, None
+        checkpoints = self._checkpoints()
+        try:
+            checkpoint = checkpoints[step]
+            return self._fetch(checkpoint, checkpoint.checksums), self._best_of(
+                checkpoint, checkpoints
+            )
+        except Damaged as error:
+            raise JobError("checkpoint_damaged", f"on another node, {error}") from None
 
     def _best_of(self, checkpoint: Checkpoint, checkpoints: dict[int, Checkpoint]) -> Path | None:
         if checkpoint.best_step is None:
@@ -137,13 +152,14 @@ class Inputs:
                 raise Damaged(f"{what} is damaged")
         return folder
 
-    def _rewind(self, checkpoint: Checkpoint | None, damage: list[str]) -> None:
+    def _rewind(
+        self, checkpoint: Checkpoint | None, damage: list[str], meeting: Json | None
+    ) -> None:
         with self.backend.database.write() as session:
             job, attempt = hold(session, self.lease)
             attempt.from_step = checkpoint.step if checkpoint else 0
-            add_log(
-                session, job, f"attempt {attempt.number} on {attempt.worker}, {attempt.device}\n"
-            )
+            attempt.meeting = meeting
+            add_log(session, job, f"{attempt}\n")
             if damage:
                 message = (
                     f"{'; '.join(dict.fromkeys(damage))}; going back to step {attempt.from_step}"

@@ -6,6 +6,7 @@ import shutil
 import signal
 import subprocess
 from contextlib import suppress
+from dataclasses import replace
 from multiprocessing import forkserver, resource_tracker, util
 from pathlib import Path
 from typing import Any
@@ -56,7 +57,11 @@ class JobProcess:
     def __init__(self, task: Task, visible_gpus: str) -> None:
         self.reports, theirs = FORKS.Pipe()
         self.output, their_output = FORKS.Pipe(duplex=False)
-        self._process = FORKS.Process(target=child.main, args=(theirs, their_output))
+        self.group, self.rank = task.group, task.group.rank if task.group else 0
+        # Only a process's arguments can carry a socket.
+        listener = task.group.listener if task.group else None
+        task = replace(task, group=replace(task.group, listener=None)) if task.group else task
+        self._process = FORKS.Process(target=child.main, args=(theirs, their_output, listener))
         with theirs, their_output:
             self._process.start()
         self.sentinel = self._process.sentinel
@@ -93,11 +98,12 @@ class JobProcess:
         """Waits for it."""
         self._process.join()
         code = self._process.exitcode or 0
+        who = f"the job's rank {self.rank}" if self.group else "the job's process"
         if code == -signal.SIGKILL:
-            return "the job's process was killed, perhaps for lack of memory"
+            return f"{who} was killed, perhaps for lack of memory"
         if code < 0:
-            return f"the job's process died: {signal.strsignal(-code)}"
-        return f"the job's process exited with status {code} before it had finished"
+            return f"{who} died: {signal.strsignal(-code)}"
+        return f"{who} exited with status {code} before it had finished"
 
     def close(self) -> None:
         self.kill()

@@ -53,7 +53,13 @@ Stored = Item | tables.Artifact | tables.Checkpoint
 
 class Recorder:
     def __init__(
-        self, backend: Backend, lease: Lease, folder: Path, abandoned: threading.Event
+        self,
+        backend: Backend,
+        lease: Lease,
+        folder: Path,
+        abandoned: threading.Event,
+        *,
+        leads: bool = True,
     ) -> None:
         self._backend, self._lease, self._folder, self._abandoned = (
             backend,
@@ -62,6 +68,8 @@ class Recorder:
             abandoned,
         )
         self._prefix = f"{job_folder(lease.job_id)}/attempt-{lease.attempt}"
+        #: The other nodes add only to the log, or end the attempt; neither can do harm twice.
+        self._leads = leads
         self._batches = 0
         self._board_size, self._board_stored_at = 0, 0.0
 
@@ -139,9 +147,9 @@ class Recorder:
         def commit() -> tuple[bool, list[str]]:
             with self._backend.database.write() as session:
                 job, attempt = hold(session, self._lease)
-                if attempt.batches > self._batches:
+                if self._leads and attempt.batches > self._batches:
                     return bool(job.stopping), []
-                attempt.batches += 1
+                attempt.batches += self._leads
                 needless = _apply(session, job, attempt, stored)
                 return bool(job.stopping), needless
 

@@ -1,4 +1,4 @@
-"""One attempt from its claim to its end, on a thread of its own."""
+"""A worker's part of one attempt, from its claim to its end, on a thread of its own."""
 
 import logging
 import shutil
@@ -13,16 +13,15 @@ from app.backend import Backend
 from app.services.attempts import Lease, LeaseLost
 from app.services.datasets import dataset_folder
 from app.services.tidying import add_chore, job_folder
-from app.tables import Job
 from trainers.errors import DiskFull, JobError, is_disk_full
 from trainers.protocol import Died, Failed, Outcome, Stopped, Task
 from trainers.registry import TRAINERS
-from workers.devices import Device
 from workers.inputs import Inputs
 from workers.listener import TICK_SECONDS, Listener
 from workers.patience import Abandoned, Reserve
 from workers.processes import JobProcess, replace_forkserver
 from workers.recorder import Recorder, printable
+from workers.seats import Seat, meeting_of
 
 log = logging.getLogger(__name__)
 
@@ -34,45 +33,43 @@ class Supervisor(threading.Thread):
     def __init__(
         self,
         backend: Backend,
-        job: Job,
-        lease: Lease,
-        device: Device,
+        seat: Seat,
         folder: Path,
         reserve: Reserve,
         on_end: Callable[[Lease], None],
     ) -> None:
-        super().__init__(name=f"job-{job.id}", daemon=True)
-        self.device = device
-        self._backend, self._job, self._lease = backend, job, lease
+        super().__init__(name=f"job-{seat.job.id}", daemon=True)
+        self.seat = seat
+        self._backend, self._job, self._lease = backend, seat.job, seat.lease
         self._folder, self._reserve, self._on_end = folder, reserve, on_end
         self._abandoned = threading.Event()
-        self._recorder = Recorder(backend, lease, folder, self._abandoned)
-        self._process: JobProcess | None = None
+        self._recorder = Recorder(backend, seat.lease, folder, self._abandoned, leads=seat.leads)
+        self._processes: list[JobProcess] = []
         self._stopping = threading.Event()
         self._lock = threading.Lock()
 
     def stop(self) -> None:
         """Have the job save a checkpoint and end the attempt."""
         with self._lock:
-            if self._process and not self._stopping.is_set():
-                self._process.ask_to_stop()
+            for process in [] if self._stopping.is_set() else self._processes:
+                process.ask_to_stop()
             self._stopping.set()
 
     def abandon(self) -> None:
-        """Kill the job's process, and write nothing more."""
+        """Kill the job's processes, and write nothing more."""
         self._abandoned.set()
         self._stopping.set()
         with self._lock:
-            if self._process:
-                self._process.kill()
+            for process in self._processes:
+                process.kill()
 
     def run(self) -> None:
         try:
             self._supervise()
         except (LeaseLost, Abandoned):
-            log.warning(
-                "job %s: attempt %d is no longer this worker's", self._job.id, self._lease.attempt
-            )
+            if not self.seat.leads:  # This is how the other nodes learn of any end.
+                return
+            log.warning("the attempt is no longer this worker's", extra=self._lease.log_fields)
             # Files that it stored after the takeover belong to no row.
             with suppress(Exception), self._backend.database.write() as session:
                 add_chore(session, job_folder(self._job.id))
@@ -90,7 +87,7 @@ class Supervisor(threading.Thread):
                     timer.daemon = True
                     timer.start()
                     stack.callback(timer.cancel)
-                self._run_process(stack)
+                self._run_processes(stack)
         except (LeaseLost, Abandoned):
             raise
         except Exception as error:
@@ -100,33 +97,38 @@ class Supervisor(threading.Thread):
             if isinstance(cause, JobError):
                 failure = Failed(cause.code, str(cause))
             else:
-                log.exception("job %s: the worker failed", self._job.id)
+                log.exception("the worker failed", extra=self._lease.log_fields)
                 failure = Failed("worker_error", f"{type(error).__name__}: {error}")
             self._recorder.record_failure(printable(traceback.format_exc()), failure)
 
-    def _run_process(self, stack: ExitStack) -> None:
+    def _run_processes(self, stack: ExitStack) -> None:
         try:
-            task = self._gather_task(stack)
+            tasks = self._gather_tasks(stack)
         except Abandoned:  # Asked to stop while its inputs were out of reach.
             self._recorder.record([Stopped()])
             return
         try:
-            listener = self._start(task, stack)
+            listener = self._start(tasks, stack)
         except (EOFError, OSError) as error:  # The forkserver was killed, or lost its socket.
             replace_forkserver()
             self._recorder.record([Died(f"the job's process did not start: {error}")])
             return
         self._follow(listener)
 
-    def _gather_task(self, stack: ExitStack) -> Task:
-        backend, job = self._backend, self._job
+    def _gather_tasks(self, stack: ExitStack) -> list[tuple[Task, str]]:
+        backend, job, seat = self._backend, self._job, self.seat
         self._folder.mkdir(parents=True)
         inputs = Inputs(
             backend, self._lease, self._folder / "inputs", self._stopping, self._recorder, stack
         )
-        resume, best = inputs.resume_point()
+        group = seat.group(stack)
+        if seat.leads:
+            several = len(seat.attempt.seats) > 1
+            resume, best = inputs.resume_point(meeting_of(group) if group and several else None)
+        else:
+            resume, best = inputs.leaders_point(seat.attempt.from_step)
         needed = inputs.needed(job, resuming=bool(resume))
-        return Task(
+        task = Task(
             kind=job.kind,
             descriptor=TRAINERS[job.trainer],
             config=job.config,
@@ -135,26 +137,29 @@ class Supervisor(threading.Thread):
             ),
             folder=self._folder,
             cache=backend.cache,
-            device=self.device.type,
-            threads=self.device.threads,
             weights=needed.pop("weights", None),
             references={field.removeprefix("config."): path for field, path in needed.items()},
             resume=resume,
             best=best,
         )
+        return seat.tasks(task, group)
 
-    def _start(self, task: Task, stack: ExitStack) -> Listener:
-        process = JobProcess(task, self.device.visible)
-        stack.callback(process.close)
-        stack.callback(self._attach, None)
-        self._attach(process)
-        return stack.enter_context(closing(Listener(process, self._backend.settings.stall_seconds)))
+    def _start(self, tasks: list[tuple[Task, str]], stack: ExitStack) -> Listener:
+        for task, visible_gpus in tasks:
+            task.folder.mkdir(exist_ok=True)
+            process = JobProcess(task, visible_gpus)
+            stack.callback(self._close, process)
+            with self._lock:
+                self._processes.append(process)
+                if self._stopping.is_set():
+                    process.ask_to_stop()
+        listener = Listener(list(self._processes), self._backend.settings)
+        return stack.enter_context(closing(listener))
 
-    def _attach(self, process: JobProcess | None) -> None:
+    def _close(self, process: JobProcess) -> None:
         with self._lock:
-            self._process = process
-            if process and self._stopping.is_set():
-                process.ask_to_stop()
+            self._processes.remove(process)
+        process.close()
 
     def _follow(self, listener: Listener) -> None:
         while not self._abandoned.is_set():

@@ -15,19 +15,27 @@ from app import tables
 from app.backend import Backend
 from app.database import UNAVAILABLE
 from app.home import exclusive, remembered
-from app.services import fleet
-from app.services.attempts import Lease, claim, end_lost_attempts, renew
+from app.services import workers
+from app.services.attempts import Lease, ask_to_yield, end_lost_attempts, held_by, renew
+from app.services.scheduling import Contended, claim
+from app.services.status import get_job
 from app.services.tidying import do_chores
 from app.storage import StorageUnavailable
+from trainers.registry import TRAINERS
 from workers.consumer import start_consumer
-from workers.devices import Device
+from workers.devices import Device, read_devices, read_load
 from workers.patience import Reserve, first_line
 from workers.processes import warm_up
+from workers.seats import Seat, own_address
 from workers.supervisor import Supervisor
 
 log = logging.getLogger(__name__)
 
 CHORE_SECONDS = 2
+#: When a look for work is still owed.
+AGAIN_SECONDS = 0.02
+#: Times as long as the last look took, before the next.
+REST_FACTOR = 5
 
 
 class Worker:
@@ -38,20 +46,19 @@ class Worker:
         self._attempts_folder, self._reserve = folder / "attempts", Reserve(folder / "reserve")
         #: For a health check outside the process.
         self._heartbeat = folder / "heartbeat"
-        self._row = tables.Worker(
-            id=remembered(folder / "id", secrets.token_hex(8)),
-            name=name,
-            gpus=sum(device.type == "cuda" for device in devices),
-            cpu_slots=sum(device.type == "cpu" for device in devices),
-        )
+        self._id, self._name = remembered(folder / "id", secrets.token_hex(8)), name
+        self._address = own_address(backend)
+        #: Attempts that this worker is done with, though the database may not know it yet.
+        self._over: set[Lease] = set()
         self._running: dict[Lease, Supervisor] = {}
         self._wake, self._asked, self._closed = (
             threading.Event(),
             threading.Event(),
             threading.Event(),
         )
-        self._draining = False
+        self._closing = False
         self._claiming = threading.Lock()
+        self._busy_at, self._rested_at = time.monotonic(), 0.0
         #: Since when, and when last, the database has answered without a break.
         self._in_touch_since, self._in_touch_at = math.inf, -math.inf
         self._failing: set[str] = set()
@@ -60,11 +67,16 @@ class Worker:
         # Holding its folder's lock proves that the earlier worker of this id is dead.
         shutil.rmtree(self._attempts_folder, ignore_errors=True)
         with self._backend.database.write() as session:
-            end_lost_attempts(session, self._row.id)
-            fleet.announce(session, self._row, self._lease_seconds)
+            end_lost_attempts(session, self._id)
+            workers.announce(session, self._describe(), self._lease_seconds)
         for loop in self._keep_ticking, self._keep_tidying:
             threading.Thread(target=loop, name=loop.__name__, daemon=True).start()
         self.look_for_work()
+
+    @property
+    def idle_seconds(self) -> float:
+        """Time without the database does not count: a job may be waiting there."""
+        return self._in_touch_at - max(self._busy_at, self._in_touch_since)
 
     def look_for_work(self) -> None:
         self._asked.set()
@@ -72,8 +84,10 @@ class Worker:
 
     def stop(self, hurry: threading.Event) -> None:
         """Have each job save a checkpoint and go back to the queue, unless `hurry` is set."""
-        with self._claiming:
-            self._draining = True
+        self._closing = True
+        self._wake.set()
+        with self._claiming:  # A claim that is under way gets its supervisor first.
+            pass
         supervisors = list(self._running.values())
         if supervisors:
             log.info("saving %d running job(s); signal again to stop at once", len(supervisors))
@@ -88,14 +102,16 @@ class Worker:
             supervisor.abandon()
             supervisor.join(1)
         with suppress(*UNAVAILABLE), self._backend.database.write() as session:
-            end_lost_attempts(session, self._row.id)
-            fleet.withdraw(session, self._row.id)
+            end_lost_attempts(session, self._id)
+            workers.withdraw(session, self._id)
 
     def _keep_ticking(self) -> None:
         while not self._closed.is_set():
             self._wake.clear()
             self._try(self._tick)
-            self._wake.wait(self._tick_seconds)
+            self._wake.wait(
+                AGAIN_SECONDS if self._asked.is_set() and not self._failing else self._tick_seconds
+            )
 
     def _keep_tidying(self) -> None:
         while not self._closed.wait(CHORE_SECONDS):
@@ -116,25 +132,51 @@ class Worker:
             self._failing.add(action.__name__)
 
     def _tick(self) -> None:
-        running = dict(self._running)
-        with self._backend.database.write() as session:
-            fleet.announce(session, self._row, self._lease_seconds)
-            held = renew(session, running, self._held_seconds)
+        running, database = dict(self._running), self._backend.database
+        over = set(self._over)
+        row = self._describe()
+        with database.write() as session:
+            workers.announce(session, row, self._lease_seconds)
+            held = {each.lease: each for each in held_by(session, self._id)}
+            led = [x for x, each in held.items() if each.node == 0 and x not in over]
+            renew(session, led, self._held_seconds)
+            if self._closing:  # So that their other nodes stop too.
+                jobs = [lease.job_id for lease in held]
+                ask_to_yield(session, jobs, f"the worker {self._name} was told to stop")
+        self._over -= over - held.keys()
         with suppress(OSError):
             self._heartbeat.touch()
-        for lease, supervisor in running.items():
-            if lease not in held:
-                supervisor.abandon()
-            elif held[lease]:
+        for lease in running.keys() - held.keys():
+            running[lease].abandon()
+        for lease, each in held.items():
+            if lease not in running and lease not in over:
+                self._take_seat(*self._read_attempt(lease))
+            if each.stopping and (supervisor := self._running.get(lease)):
                 supervisor.stop()
         if self._has_been_in_touch_for_a_lease():
-            with self._backend.database.write() as session:
+            with database.write() as session:
                 if end_lost_attempts(session):
                     self._asked.set()
         if self._asked.is_set() or self._backend.settings.poll:
             self._asked.clear()
-            while self._claim_one():
-                pass
+            self._claim()
+        if held or self._running:
+            self._busy_at = time.monotonic()
+
+    def _describe(self) -> tables.Worker:
+        return tables.Worker(
+            id=self._id,
+            name=self._name,
+            address=self._address,
+            trainers=list(TRAINERS),
+            devices=read_devices(self._booked()),
+            load=read_load(),
+            closing=self._closing,
+        )
+
+    def _booked(self) -> dict[Device, float]:
+        seats = [supervisor.seat for supervisor in list(self._running.values())]
+        return {d: sum(seat.share for seat in seats if d in seat.devices) for d in self._devices}
 
     @property
     def _held_seconds(self) -> float:
@@ -149,29 +191,46 @@ class Worker:
         self._in_touch_at = time_now
         return time_now - self._in_touch_since >= self._held_seconds
 
-    def _claim_one(self) -> bool:
-        with self._claiming:
-            busy = {supervisor.device for supervisor in list(self._running.values())}
-            free = {device.name: device for device in reversed(self._devices) if device not in busy}
-            if self._draining or not free:
-                return False
-            with self._backend.database.write() as session:
-                offer = {device.type: name for name, device in free.items()}
-                claimed = claim(session, self._row, offer, self._held_seconds)
-            if claimed is None:
-                return False
-            job, attempt = claimed
-            lease = Lease(job.id, attempt.number)
-            log.info("job %s: attempt %d starts on %s", job.id, attempt.number, attempt.device)
-            folder = self._attempts_folder / f"{job.id}-{attempt.number}"
-            self._running[lease] = supervisor = Supervisor(
-                self._backend, job, lease, free[attempt.device], folder, self._reserve, self._forget
-            )
-            supervisor.start()
-            return True
+    def _claim(self) -> None:
+        # A long queue takes a while to look through, so a burst of calls shares a few looks.
+        if (began := time.monotonic()) < self._rested_at:
+            self._asked.set()
+            return
+        try:
+            with self._claiming:
+                while not self._closing and (
+                    claimed := claim(self._backend.database, self._id, self._held_seconds)
+                ):
+                    self._take_seat(*claimed)
+                    began = time.monotonic()
+        except Contended:
+            self._asked.set()
+        self._rested_at = time.monotonic() + min(1, REST_FACTOR * (time.monotonic() - began))
+
+    def _read_attempt(self, lease: Lease) -> tuple[tables.Job, tables.Attempt]:
+        with self._backend.database.read() as session:
+            job = get_job(session, lease.job_id)
+            session.refresh(job, ["needs", "attempts"])
+            return job, job.attempts[lease.attempt - 1]
+
+    def _take_seat(self, job: tables.Job, attempt: tables.Attempt) -> None:
+        """Not while an ended attempt's process still has the devices; a later tick comes back."""
+        node = [each["worker_id"] for each in attempt.seats].index(self._id)
+        devices = [each for each in self._devices if each.name in attempt.seats[node]["devices"]]
+        seat, booked = Seat(job, attempt, node, devices, self._address), self._booked()
+        if attempt.lease_until is None or any(booked[each] + seat.share > 1 for each in devices):
+            return
+        log.info("%s starts", attempt, extra=seat.lease.log_fields)
+        folder = self._attempts_folder / f"{job.id}-{attempt.number}"
+        supervisor = Supervisor(self._backend, seat, folder, self._reserve, self._forget)
+        self._running[seat.lease] = supervisor
+        if self._closing:
+            supervisor.stop()
+        supervisor.start()
 
     def _forget(self, lease: Lease) -> None:
-        log.info("job %s: attempt %d has ended", lease.job_id, lease.attempt)
+        log.info("the attempt has ended", extra=lease.log_fields)
+        self._over.add(lease)
         del self._running[lease]
         self.look_for_work()
 
@@ -179,7 +238,7 @@ class Worker:
 @contextmanager
 def running_worker(
     backend: Backend, name: str, devices: list[Device], hurry: threading.Event
-) -> Iterator[None]:
+) -> Iterator[Worker]:
     folder = backend.settings.home / "workers" / quote(name, safe="").replace(".", "%2E")
     folder.mkdir(parents=True, exist_ok=True)
     refusal = (
@@ -191,6 +250,6 @@ def running_worker(
         worker.start()
         try:
             start_consumer(backend.settings.broker_url, name, worker.look_for_work)
-            yield
+            yield worker
         finally:
             worker.stop(hurry)

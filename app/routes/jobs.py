@@ -4,12 +4,13 @@ from contextlib import suppress
 from typing import Annotated
 
 from anyio import to_thread
-from fastapi import APIRouter, Depends, Header, Query, Response
+from fastapi import APIRouter, Depends, Header, Query, Request, Response
 
-from app.routes.state import JobId, Owner, Server, State, authenticate, load_job
+from app.routes.state import JobId, Member, Server, State, authenticate, load_job
 from app.schemas.common import Page
 from app.schemas.jobs import JobChanges, JobRequest, JobView, Label, ResolvedJob, ResumeRequest
 from app.services import control, jobs, resolution, submission
+from app.services.access import Caller
 from app.services.status import get_job
 from app.services.tidying import do_chores, job_folder
 from app.storage import StorageUnavailable
@@ -31,7 +32,8 @@ def _view(server: State, job_id: str) -> JobView:
 )
 def submit_job(
     server: Server,
-    owner: Owner,
+    caller: Member,
+    http: Request,
     request: JobRequest,
     response: Response,
     dry_run: Annotated[bool, Query(description="Only check the job and fill it in.")] = False,
@@ -42,8 +44,9 @@ def submit_job(
     """Queue a training, evaluation or prediction job."""
     if dry_run:
         response.status_code = 200
-        return ResolvedJob.model_validate(resolution.resolve(server.backend, request))
-    job = submission.submit(server.backend, request, owner, idempotency_key)
+        return ResolvedJob.model_validate(resolution.resolve(server.backend, request, caller))
+    job = submission.submit(server.backend, request, caller, idempotency_key)
+    http.state.job_id = job.id
     server.ring()
     response.headers["Location"] = f"/jobs/{job.id}"
     return job
@@ -73,44 +76,47 @@ async def read_job(
 
 
 @router.patch("/{job_id}")
-def change_job(server: Server, job_id: JobId, changes: JobChanges) -> JobView:
+def change_job(server: Server, caller: Member, job_id: JobId, changes: JobChanges) -> JobView:
     """Change the name, tags or priority. What is left out stays."""
     with server.database.write() as session:
-        return jobs.view_job(session, jobs.change_job(session, job_id, changes))
+        return jobs.view_job(session, jobs.change_job(session, caller, job_id, changes))
 
 
 @router.delete("/{job_id}", status_code=204)
-def delete_job(server: Server, job_id: JobId) -> None:
+def delete_job(server: Server, caller: Member, job_id: JobId) -> None:
     """Remove the job and its files. Refused while it runs, or while another needs its weights."""
     with server.database.write() as session:
-        control.delete_job(session, job_id)
+        control.delete_job(session, caller, job_id)
     with suppress(StorageUnavailable):  # A worker then removes the files later.
         do_chores(server.backend, job_folder(job_id))
 
 
-def _stop(server: State, job_id: str, request: StopRequest) -> JobView:
+def _stop(server: State, caller: Caller, job_id: str, request: StopRequest) -> JobView:
     with server.database.write() as session:
-        view = jobs.view_job(session, control.stop(session, job_id, request))
+        view = jobs.view_job(session, control.stop(session, caller, job_id, request))
     server.ring()
     return view
 
 
 @router.post("/{job_id}/pause")
-def pause_job(server: Server, job_id: JobId) -> JobView:
+def pause_job(server: Server, caller: Member, job_id: JobId) -> JobView:
     """A running job saves a checkpoint first; until then it shows `stopping`."""
-    return _stop(server, job_id, "pause")
+    return _stop(server, caller, job_id, "pause")
 
 
 @router.post("/{job_id}/cancel")
-def cancel_job(server: Server, job_id: JobId) -> JobView:
+def cancel_job(server: Server, caller: Member, job_id: JobId) -> JobView:
     """A running job saves a checkpoint first; until then it shows `stopping`."""
-    return _stop(server, job_id, "cancel")
+    return _stop(server, caller, job_id, "cancel")
 
 
 @router.post("/{job_id}/resume")
-def resume_job(server: Server, job_id: JobId, request: ResumeRequest | None = None) -> JobView:
+def resume_job(
+    server: Server, caller: Member, job_id: JobId, request: ResumeRequest | None = None
+) -> JobView:
     """Carry on a paused, failed or cancelled job, or a finished one with a greater length."""
     with server.database.write() as session:
-        view = jobs.view_job(session, control.resume(session, job_id, request or ResumeRequest()))
+        job = control.resume(session, caller, job_id, request or ResumeRequest())
+        view = jobs.view_job(session, job)
     server.ring()
     return view

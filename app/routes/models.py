@@ -1,12 +1,14 @@
 """Models: weights that have a name and stay."""
 
+from functools import partial
+
 from anyio import to_thread
 from fastapi import APIRouter, Depends, Request, Response
 from fastapi.responses import FileResponse
 
 from app.errors import Conflict
 from app.routes.outputs import FILE, INERT
-from app.routes.state import Owner, Server, authenticate
+from app.routes.state import Member, Server, authenticate
 from app.routes.uploads import RAW_BODY, received
 from app.schemas.catalogue import ModelName, ModelRequest, ModelView
 from app.schemas.common import Page
@@ -17,20 +19,20 @@ router = APIRouter(prefix="/models", tags=["models"], dependencies=[Depends(auth
 
 
 @router.post("", status_code=201)
-def create_model(server: Server, owner: Owner, request: ModelRequest) -> ModelView:
+def create_model(server: Server, caller: Member, request: ModelRequest) -> ModelView:
     """Give a checkpoint a name, which keeps it for good."""
-    return ModelView.model_validate(models.name_checkpoint(server.backend, request, owner))
+    return ModelView.model_validate(models.name_checkpoint(server.backend, request, caller.owner))
 
 
 @router.put("/{name}", status_code=201, openapi_extra=RAW_BODY)
 async def upload_model(
-    server: Server, owner: Owner, name: ModelName, request: Request
+    server: Server, caller: Member, name: ModelName, request: Request
 ) -> ModelView:
     """Upload a safetensors or torch file, or a zip or tar of a folder, as the raw body."""
     backend = server.backend
     await to_thread.run_sync(named.refuse_taken_name, backend, Model, name)
     async with received(request, backend.settings) as body:
-        model = await to_thread.run_sync(models.upload_model, backend, name, body, owner)
+        model = await to_thread.run_sync(models.upload_model, backend, name, body, caller.owner)
     return ModelView.model_validate(model)
 
 
@@ -61,6 +63,6 @@ def download_model(server: Server, name: ModelName) -> Response:
 
 
 @router.delete("/{name}", status_code=204)
-def delete_model(server: Server, name: ModelName) -> None:
+def delete_model(server: Server, caller: Member, name: ModelName) -> None:
     """Refused while an unfinished job needs it."""
-    named.remove(server.backend, Model, name, models.refuse_deleting_needed)
+    named.remove(server.backend, Model, name, partial(models.check_deletion, caller))

@@ -9,7 +9,15 @@ from fastapi.responses import FileResponse, StreamingResponse
 from pydantic import Field
 
 from app.errors import Conflict, NotFound
-from app.routes.state import FoundJob, JobId, Server, State, authenticate, authenticate_reader
+from app.routes.state import (
+    FoundJob,
+    JobId,
+    Server,
+    State,
+    Viewer,
+    authenticate,
+    authenticate_reader,
+)
 from app.schemas.common import Page
 from app.schemas.jobs import Label
 from app.schemas.outputs import ArtifactView, CheckpointView, Links, LinksRequest, MetricsView
@@ -157,11 +165,15 @@ def download_artifact(server: Server, job: FoundJob, path: Line) -> Response:
 
 @links_router.post("/jobs/{job_id}/links")
 async def create_links(
-    server: Server, job: FoundJob, http: Request, request: LinksRequest | None = None
+    server: Server,
+    caller: Viewer,
+    job: FoundJob,
+    http: Request,
+    request: LinksRequest | None = None,
 ) -> Links:
     """Expiring, read-only URLs, for `EventSource`, `<img>` and `<video>`."""
     expires_at = int(time.time()) + (request or LinksRequest()).expires_seconds
-    link = sign_link(server.admin_token, job.id, expires_at)
+    link = sign_link(server.admin_token, job.id, expires_at, caller.token)
     parts = "events", "metrics", "logs", "weights", "artifacts"
     urls = {part: f"{http.base_url}jobs/{job.id}/{part}?link={link}" for part in parts}
     return Links.model_validate(urls | {"link": link, "expires_at": expires_at})

@@ -6,19 +6,19 @@ from dataclasses import dataclass
 from difflib import get_close_matches
 from typing import Annotated
 
+from anyio import to_thread
 from fastapi import Depends, Path, Query, Request
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
 from app.backend import Backend
 from app.database import Database
-from app.errors import Invalid, Problem
+from app.errors import Forbidden, Invalid, Problem
+from app.services.access import SERVERS_OWN, Caller, find_caller
 from app.services.links import link_is_valid
 from app.services.status import get_job
 from app.streams import Streams
 from app.tables import Job
 from trainers.strict import Line, suggest
-
-ADMIN = "admin"
 
 
 @dataclass(frozen=True)
@@ -48,30 +48,55 @@ Credentials = Annotated[
 ]
 
 
-async def authenticate(server: Server, credentials: Credentials) -> str:
-    """The name of whoever asks."""
+async def authenticate(request: Request, server: Server, credentials: Credentials) -> Caller:
     given = credentials.credentials if credentials else ""
-    if server.require_token and not hmac.compare_digest(
-        given.encode(), server.admin_token.encode()
-    ):
+
+    def look_up() -> Caller | None:
+        with server.database.read() as session:
+            return find_caller(session, given)
+
+    is_own = hmac.compare_digest(given.encode(), server.admin_token.encode())
+    caller: Caller | None = SERVERS_OWN
+    if server.require_token and not is_own:
+        caller = await to_thread.run_sync(look_up) if given else None
+    if caller is None:
         raise Problem(
             401,
             "unauthorized",
-            f"{'the token is wrong' if given else 'a token is needed'}; send the header "
-            "`Authorization: Bearer <token>` with the one that `traindock token` prints",
+            f"{'the token is wrong or revoked' if given else 'a token is needed'}; send the header "
+            "`Authorization: Bearer <token>` with yours, or the one that `traindock token` prints",
         )
-    return ADMIN
+    request.state.owner = caller.owner
+    return caller
+
+
+Viewer = Annotated[Caller, Depends(authenticate)]
+
+
+async def require_member(caller: Viewer) -> Caller:
+    if caller.role == "viewer":
+        raise Forbidden("a viewer's token can only read")
+    return caller
+
+
+async def require_admin(caller: Viewer) -> None:
+    caller.require_admin("use this route")
 
 
 async def authenticate_reader(
+    request: Request,
     server: Server,
     credentials: Credentials,
     job_id: JobId,
     link: Annotated[str | None, Query(description="From POST /jobs/{job_id}/links.")] = None,
 ) -> None:
+    def is_valid(link: str) -> bool:
+        with server.database.read() as session:
+            return link_is_valid(session, server.admin_token, job_id, link)
+
     if link is None:
-        await authenticate(server, credentials)
-    elif not link_is_valid(server.admin_token, job_id, link):
+        await authenticate(request, server, credentials)
+    elif not await to_thread.run_sync(is_valid, link):
         raise Problem(401, "bad_link", "the link has expired or is not for this job; get a new one")
 
 
@@ -96,5 +121,5 @@ def load_job(server: Server, job_id: JobId) -> Job:
         return get_job(session, job_id)
 
 
-Owner = Annotated[str, Depends(authenticate)]
+Member = Annotated[Caller, Depends(require_member)]
 FoundJob = Annotated[Job, Depends(load_job)]

@@ -1,27 +1,37 @@
 """Jobs as they are submitted, changed and read."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import ConfigDict, Field
+from pydantic import AliasChoices, ConfigDict, Field, model_validator
 
 from app.schemas.common import Answer, Result, Time
 from app.tables import Outcome, Status, StopRequest
 from trainers.config import Kind
-from trainers.strict import Line, StrictModel
+from trainers.strict import Line, StrictModel, expecting
 
 Label = Annotated[Line, Field(max_length=200)]
 Tags = Annotated[list[Label], Field(max_length=50)]
 Priority = Annotated[int, Field(ge=-1000, le=1000, description="A higher one goes first.")]
 Timeout = Annotated[float, Field(gt=0, description="Counts running time, over all attempts.")]
+Devices = Annotated[
+    Annotated[int, Field(ge=1, le=64)] | Annotated[float, Field(ge=0.25, le=0.5, multiple_of=0.25)],
+    expecting("0.25, 0.5, or a whole number from 1 to 64"),
+]
 
 
 class Resources(StrictModel):
     device: Literal["auto", "cuda", "cpu"] = Field(
         "auto", description="auto takes a GPU if any worker has one."
     )
-    devices: Literal[1] = Field(1, description="GPUs or CPU slots on each node.")
-    nodes: Literal[1] = Field(1, description="Machines.")
+    devices: Devices = Field(1, description="GPUs or CPU slots on each node, or a share of a GPU.")
+    nodes: int = Field(1, ge=1, le=256, description="Workers.")
     worker: Label | None = Field(None, description="Run only on the worker of this name.")
+
+    @model_validator(mode="after")
+    def _check_nodes(self) -> Self:
+        if self.nodes > 1 and (self.worker or self.devices < 1):
+            raise ValueError("a job on several nodes takes whole devices, and names no worker")
+        return self
 
 
 class JobRequest(StrictModel):
@@ -89,10 +99,16 @@ class Failure(Answer):
     message: str
 
 
+class NodeView(Answer):
+    worker: str
+    devices: list[str] = Field(examples=[["cuda:0", "cuda:1"]])
+
+
 class AttemptView(Answer):
     number: int
-    worker: str
+    worker: str = Field(description="The first node's, as `device` is.")
     device: str = Field(examples=["cuda:0"])
+    nodes: list[NodeView] = Field(validation_alias=AliasChoices("nodes", "seats"))
     from_step: int | None = Field(description="The checkpoint that it started from; 0 for none.")
     started_at: Time
     ended_at: Time | None

@@ -1,19 +1,18 @@
 """Each run of a job is an attempt under a lease. Once it has ended, it can change nothing."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from dataclasses import dataclass
 
-from sqlalchemy import ColumnElement, and_, or_, select, tuple_, update
-from sqlalchemy.orm import Session, selectinload
+from sqlalchemy import select, tuple_, update
+from sqlalchemy.orm import Session
 
 from app.database import now
 from app.schemas.jobs import Failure
 from app.services.control import STOPPED
-from app.services.fleet import DeviceType, Fleet
 from app.services.logs import add_log
 from app.services.status import find_job, set_status
 from app.services.tidying import add_chore, job_folder
-from app.tables import Attempt, Job, Need, Outcome, Worker
+from app.tables import Attempt, Job, Outcome, Worker
 
 MAX_BACKOFF_SECONDS = 300
 
@@ -23,71 +22,61 @@ class Lease:
     job_id: str
     attempt: int
 
+    @property
+    def log_fields(self) -> dict[str, object]:
+        return {"job_id": self.job_id, "attempt": self.attempt}
+
 
 class LeaseLost(Exception):
     """The attempt has ended; another worker may have the job by now."""
 
 
-def claim(
-    session: Session, worker: Worker, free: Mapping[DeviceType, str], lease_seconds: float
-) -> tuple[Job, Attempt] | None:
-    """Start the first queued job that fits one of the worker's free devices, named by type."""
-    fleet = Fleet.read(session)
-    device, pinned_to = Job.resources["device"].as_string(), Job.resources["worker"].as_string()
-    fits: list[ColumnElement[bool]] = [device.in_(free)]
-    for name in None, worker.name:
-        if fleet.device_type({"device": "auto", "worker": name}) in free:
-            fits.append(and_(device == "auto", pinned_to == name))
-    job = session.scalar(
-        select(Job)
-        .where(
-            Job.status == "queued",
-            Job.not_before <= fleet.time,
-            ~Job.needs.any(Need.awaited),
-            pinned_to.is_(None) | (pinned_to == worker.name),
-            or_(*fits),
+@dataclass(frozen=True)
+class Held:
+    """A running attempt in which a worker has a seat."""
+
+    lease: Lease
+    node: int
+    stopping: bool
+
+
+def held_by(session: Session, worker_id: str) -> list[Held]:
+    """A node after the first has nothing to do until the first is ready to meet it."""
+    rows = session.execute(
+        select(Attempt.job_id, Attempt.number, Attempt.seats, Attempt.yielding, Job.stopping)
+        .join(Job)
+        .where(Attempt.lease_until.is_not(None))
+        .where((Attempt.worker_id == worker_id) | Attempt.meeting.is_not(None))
+    )
+    return [
+        Held(Lease(row.job_id, row.number), node, bool(row.stopping or row.yielding))
+        for row in rows
+        for node, seat in enumerate(row.seats)
+        if seat["worker_id"] == worker_id
+    ]
+
+
+def renew(session: Session, leases: Collection[Lease], lease_seconds: float) -> None:
+    """Extend the leases that are still held, even expired ones."""
+    if leases:
+        time = now(session)
+        named = tuple_(Attempt.job_id, Attempt.number).in_([(x.job_id, x.attempt) for x in leases])
+        session.execute(
+            update(Attempt)
+            .where(named, Attempt.lease_until.is_not(None))
+            .values(seen_at=time, lease_until=time + lease_seconds)
         )
-        .options(selectinload(Job.needs))
-        .order_by(Job.priority.desc(), Job.number)
-        .limit(1)
-        .with_for_update(skip_locked=True, key_share=True)
-    )
-    if job is None:
-        return None
-    attempt = Attempt(
-        number=len(job.attempts) + 1,
-        worker_id=worker.id,
-        worker=worker.name,
-        device=free[fleet.device_type(job.resources)],
-        started_at=fleet.time,
-        seen_at=fleet.time,
-        lease_until=fleet.time + lease_seconds,
-    )
-    job.attempts.append(attempt)
-    job.started_at = job.started_at or fleet.time
-    set_status(
-        session, job, "running", f"attempt {attempt.number} on {worker.name}, {attempt.device}"
-    )
-    return job, attempt
 
 
-def renew(session: Session, leases: Collection[Lease], lease_seconds: float) -> dict[Lease, bool]:
-    """Extend the leases that are still held, even expired ones. Says which are asked to stop."""
-    if not leases:
-        return {}
-    time = now(session)
-    named = tuple_(Attempt.job_id, Attempt.number).in_([(x.job_id, x.attempt) for x in leases])
-    held = session.execute(
-        update(Attempt)
-        .where(named, Attempt.lease_until.is_not(None))
-        .values(seen_at=time, lease_until=time + lease_seconds)
-        .returning(Attempt.job_id, Attempt.number)
-    ).all()
-    asked = select(Job.id).where(
-        Job.id.in_([row.job_id for row in held]), Job.stopping.is_not(None)
+def ask_to_yield(
+    session: Session, job_ids: Collection[str], why: str, *, wait: bool = False
+) -> None:
+    """Have running jobs save and go back to the queue. Without `wait`, busy ones are left out."""
+    running = select(Attempt).where(
+        Attempt.job_id.in_(job_ids), Attempt.lease_until.is_not(None), Attempt.yielding.is_(None)
     )
-    stopping = set(session.scalars(asked))
-    return {Lease(job_id, number): job_id in stopping for job_id, number in held}
+    for attempt in session.scalars(running.with_for_update(skip_locked=not wait, key_share=True)):
+        attempt.yielding = why
 
 
 def hold(session: Session, lease: Lease) -> tuple[Job, Attempt]:
@@ -100,27 +89,36 @@ def hold(session: Session, lease: Lease) -> tuple[Job, Attempt]:
 
 
 def end_lost_attempts(session: Session, of_worker: str | None = None) -> int:
-    """End the attempts whose leases have run out, or all that a restarted worker once held."""
-    lost = Attempt.lease_until < now(session)
-    if of_worker:
-        lost = Attempt.lease_until.is_not(None) & (Attempt.worker_id == of_worker)
-    found = session.execute(
-        select(Job, Attempt)
-        .join(Job.attempts)
-        .where(lost)
-        .order_by(Job.number)
-        .with_for_update(skip_locked=True, key_share=True)
-    ).all()
-    for job, attempt in found:
-        how = "was restarted" if of_worker else "stopped answering"
-        end_attempt(
-            session,
-            job,
-            attempt,
-            "lost",
-            Failure(code="worker_lost", message=f"the worker {attempt.worker} {how}"),
+    """End the attempts that have lost a worker, or all that a restarted worker once had."""
+    time, ended = now(session), 0
+    alive = set(session.scalars(select(Worker.id).where(Worker.alive_until > time)))
+
+    def lost_workers(attempt: Attempt) -> list[str]:
+        if attempt.lease_until is None:
+            return []
+        if of_worker:
+            return [seat["worker"] for seat in attempt.seats if seat["worker_id"] == of_worker]
+        gone = [seat["worker"] for seat in attempt.seats[1:] if seat["worker_id"] not in alive]
+        return [attempt.worker] if attempt.lease_until < time else gone
+
+    running = select(Attempt).where(Attempt.lease_until.is_not(None)).order_by(Attempt.job_id)
+    if not of_worker:
+        running = running.where((Attempt.lease_until < time) | Attempt.meeting.is_not(None))
+    for suspect in list(filter(lost_workers, session.scalars(running))):
+        locked = (
+            select(Job, Attempt)
+            .join(Job.attempts)
+            .where(Attempt.job_id == suspect.job_id, Attempt.number == suspect.number)
+            .with_for_update(skip_locked=not of_worker, key_share=True)
+            .execution_options(populate_existing=True)
         )
-    return len(found)
+        for job, attempt in session.execute(locked).all():
+            if names := lost_workers(attempt):
+                how = "was restarted" if of_worker else "stopped answering"
+                failure = Failure(code="worker_lost", message=f"the worker {names[0]} {how}")
+                end_attempt(session, job, attempt, "lost", failure)
+                ended += 1
+    return ended
 
 
 def end_attempt(
@@ -129,6 +127,7 @@ def end_attempt(
     """Decide what becomes of the job. Every outcome but finished and stopped has a failure."""
     time = now(session)
     attempt.lease_until, attempt.ended_at, attempt.outcome = None, time, outcome
+    attempt.meeting = None
     if outcome != "lost":
         attempt.seen_at = time
     add_chore(session, job_folder(job.id))
@@ -148,13 +147,13 @@ def end_attempt(
         )
         set_status(session, job, "failed", error=Failure(code="timeout", message=attempt.detail))
     elif failure is None:
-        attempt.detail = "its worker or process was told to stop"
+        attempt.detail = attempt.yielding or "its worker or process was told to stop"
         set_status(session, job, "queued", attempt.detail)
     elif job.retries < job.max_retries:
         # A single mishap costs no wait: 0, 2, 6, 14 … seconds.
-        job.not_before = time + min(2 * (2 ** min(job.retries, 10) - 1), MAX_BACKOFF_SECONDS)
-        job.retries += 1
         set_status(session, job, "queued", failure.message)
+        job.not_before += min(2 * (2 ** min(job.retries, 10) - 1), MAX_BACKOFF_SECONDS)
+        job.retries += 1
     else:
         message = f"{failure.message}; after {job.retries} retries, only a resume goes on"
         set_status(session, job, "failed", error=Failure(code=failure.code, message=message))

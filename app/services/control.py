@@ -5,9 +5,10 @@ from sqlalchemy.orm import Session
 
 from app.errors import Conflict, Invalid
 from app.schemas.jobs import ResumeRequest
+from app.services.access import Caller
 from app.services.checkpoints import find_checkpoint
 from app.services.needs import secure
-from app.services.resolution import validate_config
+from app.services.resolution import check_resources, validate_config
 from app.services.status import get_job, set_status
 from app.services.tidying import add_chore, job_folder
 from app.services.trainers import get_descriptor
@@ -32,8 +33,9 @@ ADJUSTABLE = (
 )
 
 
-def stop(session: Session, job_id: str, request: StopRequest) -> Job:
+def stop(session: Session, caller: Caller, job_id: str, request: StopRequest) -> Job:
     job = get_job(session, job_id, lock=True)
+    caller.require_own(job)
     if job.status == STOPPED[request]:
         return job
     if job.status in FINAL:
@@ -49,8 +51,9 @@ def stop(session: Session, job_id: str, request: StopRequest) -> Job:
     return job
 
 
-def resume(session: Session, job_id: str, request: ResumeRequest) -> Job:
+def resume(session: Session, caller: Caller, job_id: str, request: ResumeRequest) -> Job:
     job = get_job(session, job_id)
+    caller.require_own(job)
     starts_anew = not find_checkpoint(session, job.id, "last")
     steps = secure(session, job.needs if starts_anew else [])
     job = get_job(session, job_id, lock=True)
@@ -58,10 +61,13 @@ def resume(session: Session, job_id: str, request: ResumeRequest) -> Job:
         hint = f"; wait for its {job.stopping} with ?wait=60" if job.stopping else " already"
         raise Conflict("wrong_status", f"job {job.id} is {job.status}{hint}")
     _adjust(session, job, request)
+    check_resources(job, caller)
+    if caller.owner == job.owner:
+        job.device_cap = caller.max_devices
     for need in job.needs:
         if need.awaited:
             need.source_step = steps[need.field]
-    job.retries, job.not_before = 0, 0
+    job.retries = 0
     set_status(session, job, "queued", "resumed")
     return job
 
@@ -93,8 +99,9 @@ def _adjust(session: Session, job: Job, request: ResumeRequest) -> None:
         raise Invalid({"timeout_seconds": fix})
 
 
-def delete_job(session: Session, job_id: str) -> None:
+def delete_job(session: Session, caller: Caller, job_id: str) -> None:
     job = get_job(session, job_id, lock=True)
+    caller.require_own(job)
     if job.status == "running":
         raise Conflict("job_running", f"job {job.id} is running; cancel it first")
     users = select(Job.id).join(Job.needs).where(Need.source_id == job.id)

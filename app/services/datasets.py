@@ -13,6 +13,7 @@ from sqlalchemy.orm import Session
 from app.backend import Backend
 from app.errors import Conflict, Invalid
 from app.schemas.catalogue import DatasetRequest
+from app.services.access import Caller
 from app.services.archives import unpack
 from app.services.named import list_named, refuse_taken_name, register, store
 from app.services.trainers import get_descriptor
@@ -58,9 +59,11 @@ def _existing_folder(path: str) -> Path:
     return Path(path)
 
 
-def create_dataset(backend: Backend, request: DatasetRequest, owner: str) -> Dataset:
+def create_dataset(backend: Backend, request: DatasetRequest, caller: Caller) -> Dataset:
+    owner = caller.owner
     refuse_taken_name(backend, Dataset, request.name)
     if request.path:
+        caller.require_admin("register a folder; upload it with PUT /datasets/{name}")
         try:
             path = str(_existing_folder(request.path))
         except DataError as error:
@@ -77,7 +80,8 @@ def upload_dataset(backend: Backend, name: str, archive: BinaryIO, owner: str) -
     return store(backend, dataset, lambda to: unpack(archive, to, backend.settings))
 
 
-def refuse_deleting_needed(session: Session, dataset: Dataset) -> None:
+def check_deletion(caller: Caller, session: Session, dataset: Dataset) -> None:
+    caller.require_own(dataset)
     name = dataset.name
     if user := session.scalar(select(Job.id).where(Job.dataset == name, Job.status.not_in(FINAL))):
         raise Conflict("dataset_needed", f"job {user} needs the dataset {name!r}; cancel it first")

@@ -1,64 +1,124 @@
-"""The workers that are alive, and which of them a job can use."""
+"""The workers that are alive, what runs on them, and which of them a job can use."""
 
+import math
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Literal
+from functools import cached_property
+from typing import Any
 
-from sqlalchemy import delete, select
+from sqlalchemy import Row, select
 from sqlalchemy.orm import Session
 
 from app.database import now
-from app.tables import Job, Json, Worker
+from app.services.placement import Demand, DeviceType
+from app.tables import Attempt, Job, Worker
 
-DeviceType = Literal["cuda", "cpu"]
-FORGOTTEN_AFTER_SECONDS = 24 * 3600
-
-
-def announce(session: Session, worker: Worker, lease_seconds: float) -> None:
-    session.merge(worker).alive_until = now(session) + lease_seconds
-
-
-def withdraw(session: Session, worker_id: str) -> None:
-    long_gone = Worker.alive_until < now(session) - FORGOTTEN_AFTER_SECONDS
-    session.execute(delete(Worker).where((Worker.id == worker_id) | long_gone))
+NOUNS = {"cuda": "GPU", "cpu": "CPU slot"}
+#: All that placing a job needs of it.
+DEMAND = Job.id, Job.number, Job.priority, Job.owner, Job.kind, Job.resources
+JobRow = Row[*tuple[Any, ...]]
 
 
-@dataclass(frozen=True)
+def preempted_by(job_id: str) -> str:
+    return f"preempted by job {job_id}"
+
+
+def count_of(worker: Worker, kind: DeviceType) -> int:
+    return sum(device["type"] == kind for device in worker.devices)
+
+
+def demand_of(job: Job | JobRow, kind: DeviceType, since: float) -> Demand:
+    devices = job.resources["devices"]
+    return Demand(
+        job_id=job.id,
+        number=job.number,
+        priority=job.priority,
+        since=since,
+        owner=job.owner,
+        type=kind,
+        nodes=job.resources["nodes"],
+        devices=math.ceil(devices),
+        share=min(devices, 1) if kind == "cuda" else 1,
+        resumes=job.kind == "train",
+    )
+
+
 class Fleet:
-    workers: Sequence[Worker]
-    time: float
+    def __init__(self, session: Session) -> None:
+        self._session, self.time = session, now(session)
+        alive = select(Worker).where(Worker.alive_until > self.time).order_by(Worker.name)
+        self.workers = session.scalars(alive).all()
 
-    @classmethod
-    def read(cls, session: Session) -> "Fleet":
-        time = now(session)
-        return cls(session.scalars(select(Worker).where(Worker.alive_until > time)).all(), time)
+    @cached_property
+    def running(self) -> Sequence[JobRow]:
+        """Each running job with its attempt."""
+        attempt = Attempt.seats, Attempt.device_type, Attempt.started_at, Attempt.yielding
+        query = select(*DEMAND, Job.stopping, *attempt).join(Job.attempts)
+        return self._session.execute(query.where(Attempt.lease_until.is_not(None))).all()
 
-    def _allowed(self, resources: Json) -> list[Worker]:
-        return [worker for worker in self.workers if resources["worker"] in (None, worker.name)]
+    def _named(self, job: Job | JobRow) -> list[Worker]:
+        return [worker for worker in self.workers if job.resources["worker"] in (None, worker.name)]
 
-    def device_type(self, resources: Json) -> DeviceType:
+    def demand(self, job: Job | JobRow) -> Demand:
         """An `auto` job waits for a busy GPU, since a CPU would take it far longer."""
-        if resources["device"] == "auto":
-            return "cuda" if any(worker.gpus for worker in self._allowed(resources)) else "cpu"
-        return "cuda" if resources["device"] == "cuda" else "cpu"
+        kind = job.resources["device"]
+        if kind == "auto":
+            kind = "cuda" if any(count_of(each, "cuda") for each in self._named(job)) else "cpu"
+        return demand_of(job, kind, job.not_before)
+
+    def candidates(self, job: Job | JobRow) -> list[Worker]:
+        """The workers that could run a node of the job if they were empty."""
+        demand = self.demand(job)
+        return [
+            worker
+            for worker in self._named(job)
+            if job.trainer in worker.trainers
+            and not (worker.draining or worker.closing)
+            and count_of(worker, demand.type) >= demand.devices
+        ]
 
     def explain_wait(self, job: Job) -> str:
         if awaited := next((need for need in job.needs if need.awaited), None):
             return f"job {awaited.source_id} to succeed, for its weights"
         if job.not_before > self.time:
-            return (
-                f"retry {job.retries} of {job.max_retries}, in {job.not_before - self.time:.0f} s"
-            )
-        workers, name = self._allowed(job.resources), job.resources["worker"]
+            seconds = job.not_before - self.time
+            return f"retry {job.retries} of {job.max_retries}, in {seconds:.0f} s"
+        demand, candidates = self.demand(job), self.candidates(job)
+        if len(candidates) < demand.nodes:
+            return self._explain_lack(job, demand)
+        if leaving := [each.id for each in self.running if each.yielding == preempted_by(job.id)]:
+            return f"job {', '.join(leaving)} to save and make room"
+        own = [demand_of(r, r.device_type, 0) for r in self.running if r.owner == job.owner]
+        used = sum(each.size for each in own)
+        if job.device_cap and used + demand.size > job.device_cap:
+            return f"its owner's jobs, which use {used:g} of the {job.device_cap:g} devices allowed"
+        foreign = sum(device["foreign"] for worker in candidates for device in worker.devices)
+        others = f"; other programs fill {foreign}" if foreign and demand.type == "cuda" else ""
+        return _describe(demand, "free ") + others
+
+    def _explain_lack(self, job: Job, demand: Demand) -> str:
+        workers, name = self._named(job), job.resources["worker"]
         if not workers:
-            return (
-                f"the worker {name!r}, which is not running"
-                if name
-                else "a worker; none is running"
-            )
-        if self.device_type(job.resources) == "cuda":
-            return (
-                "a free GPU" if any(w.gpus for w in workers) else "a GPU; no running worker has one"
-            )
-        has_slots = any(worker.cpu_slots for worker in workers)
-        return "a free CPU slot" if has_slots else "a CPU slot; no running worker has one"
+            absent = f"the worker {name!r}, which is not running"
+            return absent if name else "a worker; none is running"
+        sizes = [
+            count_of(worker, demand.type) for worker in workers if job.trainer in worker.trainers
+        ]
+        if not sizes:
+            return f"a worker that has the trainer {job.trainer}"
+        if not any(sizes):
+            return f"a {NOUNS[demand.type]}; no running worker has one"
+        if max(sizes) < demand.devices:
+            return f"needs {_describe(demand)}; the largest has {max(sizes)}"
+        if (enough := sum(size >= demand.devices for size in sizes)) < demand.nodes:
+            return f"needs {_describe(demand)}; {enough} can give that"
+        return "a worker that is not being drained"
+
+
+def _describe(demand: Demand, adjective: str = "") -> str:
+    noun = adjective + NOUNS[demand.type]
+    if demand.share < 1:
+        return f"room for {demand.share:g} of a GPU"
+    what = f"{demand.devices} {noun}s" if demand.devices > 1 else f"a {noun}"
+    if demand.nodes > 1:
+        return f"{what} on each of {demand.nodes} workers"
+    return f"{what} on one worker" if demand.devices > 1 else what

@@ -8,6 +8,7 @@ from sqlalchemy.orm import Session, selectinload
 
 from app.schemas.common import Page
 from app.schemas.jobs import JobChanges, JobView, Label
+from app.services.access import Caller
 from app.services.fleet import Fleet
 from app.services.status import get_job
 from app.tables import Job, Status, Tag
@@ -26,7 +27,7 @@ class JobFilter(BaseModel):
 def view_jobs(session: Session, jobs: Sequence[Job]) -> list[JobView]:
     views = [JobView.model_validate(job) for job in jobs]
     if any(job.status == "queued" for job in jobs):
-        fleet = Fleet.read(session)
+        fleet = Fleet(session)
         for job, view in zip(jobs, views, strict=True):
             view.waiting_for = fleet.explain_wait(job) if job.status == "queued" else None
     return views
@@ -57,8 +58,11 @@ def list_jobs(session: Session, wanted: JobFilter) -> Page[JobView]:
     return Page(items=view_jobs(session, page), next=str(page[-1].number) if jobs != page else None)
 
 
-def change_job(session: Session, job_id: str, changes: JobChanges) -> Job:
+def change_job(session: Session, caller: Caller, job_id: str, changes: JobChanges) -> Job:
     job = get_job(session, job_id, lock=True)
+    caller.require_own(job)
+    if "priority" in changes.model_fields_set and changes.priority > job.priority:
+        caller.require_priority(changes.priority)
     for field, value in changes.model_dump(exclude_unset=True).items():
         setattr(job, field, value)
     return job

@@ -3,14 +3,26 @@
 import hmac
 import time
 
+from sqlalchemy.orm import Session
 
-def sign_link(secret: str, job_id: str, expires_at: int) -> str:
-    signature = hmac.new(secret.encode(), f"link {job_id} {expires_at}".encode(), "sha256")
-    return f"{expires_at}.{signature.hexdigest()}"
+from app.tables import Token
 
 
-def link_is_valid(secret: str, job_id: str, link: str) -> bool:
-    expires_at = link.partition(".")[0]
-    if not (expires_at.isdecimal() and len(expires_at) < 20) or int(expires_at) < time.time():
+def sign_link(secret: str, job_id: str, expires_at: int, token: Token | None) -> str:
+    """A link that a named token asked for names it, and ends when it is revoked."""
+    key, suffix = (
+        (secret + token.digest, f".{token.name.encode().hex()}") if token else (secret, "")
+    )
+    signature = hmac.new(key.encode(), f"link {job_id} {expires_at}".encode(), "sha256")
+    return f"{expires_at}.{signature.hexdigest()}{suffix}"
+
+
+def link_is_valid(session: Session, secret: str, job_id: str, link: str) -> bool:
+    try:
+        expiry, _signature, *named = link.split(".")
+        expires_at, name = int(expiry), bytes.fromhex("".join(named)).decode()
+    except ValueError:
         return False
-    return hmac.compare_digest(link.encode(), sign_link(secret, job_id, int(expires_at)).encode())
+    token = session.get(Token, name) if name.isprintable() and name else None
+    wanted = sign_link(secret, job_id, expires_at, token)
+    return expires_at >= time.time() and hmac.compare_digest(link.encode(), wanted.encode())

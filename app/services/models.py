@@ -12,6 +12,7 @@ from app.backend import Backend
 from app.errors import Conflict, Invalid, Problem
 from app.schemas.catalogue import ModelRequest
 from app.services import named
+from app.services.access import Caller
 from app.services.archives import is_archive, unpack
 from app.services.checkpoints import find_checkpoint, is_sound
 from app.services.needs import find_source
@@ -118,7 +119,8 @@ def _recognise(model: Model, path: Path) -> None:
             return
 
 
-def refuse_deleting_needed(session: Session, model: Model) -> None:
+def check_deletion(caller: Caller, session: Session, model: Model) -> None:
+    caller.require_own(model)
     users = select(Job.id).join(Job.needs).where(Need.model == model.name)
     if user := session.scalar(users.where(Job.status.not_in(FINAL))):
         raise Conflict(

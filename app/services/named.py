@@ -1,4 +1,4 @@
-"""What datasets and models share: a name that is taken once, and a folder in the storage."""
+"""Datasets, models and tokens: a name that is taken once, and any folder in the storage."""
 
 import secrets
 from collections.abc import Callable
@@ -13,9 +13,10 @@ from app.backend import Backend
 from app.database import now
 from app.errors import Conflict, NotFound
 from app.services.tidying import add_chore, do_chores
-from app.tables import Chore, Dataset, Model
+from app.tables import Chore, Dataset, Model, Token
 
-Named = TypeVar("Named", Dataset, Model)
+Named = TypeVar("Named", Dataset, Model, Token)
+Stored = TypeVar("Stored", Dataset, Model)
 
 #: When the files of an upload that a crash cut short are removed.
 ABANDONED_AFTER_SECONDS = 24 * 3600
@@ -34,20 +35,20 @@ def list_named(session: Session, table: type[Named]) -> list[Named]:
     return list(session.scalars(select(table).order_by(table.name)))
 
 
-def refuse_taken_name(backend: Backend, table: type[Dataset | Model], name: str) -> None:
+def refuse_taken_name(backend: Backend, table: type[Named], name: str) -> None:
     with backend.database.read() as session:
         if session.get(table, name):
             raise _taken(table, name)
 
 
-def _taken(table: type[Dataset | Model], name: str) -> Conflict:
+def _taken(table: type[Named], name: str) -> Conflict:
     return Conflict(
         "name_taken",
         f"there is a {table.__name__.lower()} {name!r} already; delete it or pick another name",
     )
 
 
-def store(backend: Backend, row: Named, fill: Callable[[Path], None]) -> Named:
+def store(backend: Backend, row: Stored, fill: Callable[[Path], None]) -> Stored:
     """Register a row once the folder that `fill` writes is durable."""
     row.key = key = f"{row.__tablename__}/{secrets.token_hex(8)}"
     with backend.database.write() as session:
@@ -65,14 +66,15 @@ def register(backend: Backend, row: Named) -> Named:
         with backend.database.write() as session:
             row.created_at = now(session)
             session.add(row)
-            session.execute(delete(Chore).where(Chore.folder == row.key))
+            if not isinstance(row, Token):
+                session.execute(delete(Chore).where(Chore.folder == row.key))
     except IntegrityError:
         raise _taken(type(row), row.name) from None
     return row
 
 
 def remove(
-    backend: Backend, table: type[Named], name: str, check: Callable[[Session, Named], None]
+    backend: Backend, table: type[Stored], name: str, check: Callable[[Session, Stored], None]
 ) -> None:
     """`check` may refuse. A user's own folder is only forgotten, never removed."""
     with backend.database.write() as session:

@@ -1,5 +1,6 @@
 """From a request to a job with all filled in. Whatever can be known to fail is refused here."""
 
+import math
 import os
 from fnmatch import fnmatch
 from typing import Any
@@ -7,8 +8,9 @@ from typing import Any
 from pydantic import ValidationError
 
 from app.backend import Backend
-from app.errors import Invalid
-from app.schemas.jobs import JobRequest
+from app.errors import Forbidden, Invalid
+from app.schemas.jobs import JobRequest, Resources
+from app.services.access import Caller
 from app.services.datasets import dataset_folder
 from app.services.needs import Source, find_source
 from app.services.trainers import get_descriptor
@@ -20,17 +22,24 @@ from trainers.references import HUB_NAME, Reference
 from trainers.strict import suggest
 
 
-def resolve(backend: Backend, request: JobRequest) -> Job:
+def resolve(backend: Backend, request: JobRequest, caller: Caller) -> Job:
     """The job that a request asks for, checked but not stored."""
+    caller.require_priority(request.priority)
     source = _weights(backend, request)
     descriptor = get_descriptor(request.trainer or (source.trainer if source else None), "trainer")
     if source:
         _check_trainer(source, descriptor.name, "weights")
     dataset = request.dataset or (source.dataset if source and request.kind != "predict" else None)
+    if dataset and dataset.startswith("/"):
+        caller.require_admin(f"name a path such as {dataset}; give a dataset's name")
     config = _resolve_config(request, descriptor, source, dataset)
     needs = [source.need("weights")] if source else []
     for key, reference in config.references(source.config if source else {}).items():
-        needs += _referenced(backend, f"config.{key}", getattr(config, key), reference)
+        name = getattr(config, key)
+        chosen_before = source and not source.uploaded and source.config.get(key) == name
+        if name.startswith("/") and not chosen_before:
+            caller.require_admin(f"name a path as config.{key}; give a model's name")
+        needs += _referenced(backend, f"config.{key}", name, reference)
     try:
         with dataset_folder(backend, dataset, peek=True) as folder:
             descriptor.check_dataset(request.kind, config, folder)
@@ -43,7 +52,26 @@ def resolve(backend: Backend, request: JobRequest) -> Job:
         "dataset": dataset,
         "config": config.model_dump(mode="json"),
     }
-    return Job(**request.model_dump() | resolved, needs=needs)
+    job = Job(**request.model_dump() | resolved, needs=needs)
+    job.owner, job.device_cap = caller.owner, caller.max_devices
+    check_resources(job, caller)
+    return job
+
+
+def check_resources(job: Job, caller: Caller) -> None:
+    try:
+        resources = Resources.model_validate(job.resources)
+    except ValidationError as error:
+        raise Invalid.of(error.errors(), "resources") from None
+    ranks = math.ceil(resources.devices) * resources.nodes
+    if caller.max_devices and ranks > caller.max_devices:
+        raise Forbidden(f"this token's jobs can use {caller.max_devices} devices, not {ranks}")
+    if job.kind == "predict" and ranks > 1:
+        raise Invalid({"resources": "a predict job uses one device"})
+    least = ranks * job.config["accumulate"]
+    if job.kind == "train" and job.config["batch_size"] < least:
+        fix = f"it is the total over {ranks} devices and `accumulate`; give at least {least}"
+        raise Invalid({"config.batch_size": fix})
 
 
 def _weights(backend: Backend, request: JobRequest) -> Source | None:

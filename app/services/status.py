@@ -9,6 +9,7 @@ from app.schemas.events import StatusEvent
 from app.schemas.jobs import Failure
 from app.services.checkpoints import find_checkpoint
 from app.services.events import add_event
+from app.services.webhooks import tell_status
 from app.tables import FINAL, Job, Need, Status
 
 
@@ -37,9 +38,13 @@ def set_status(
     job.status, job.stopping = status, None
     job.error = error.model_dump() if error else None
     job.finished_at = now(session) if status in FINAL else None
+    if status == "queued":
+        job.not_before = now(session)
     if job.progress:
         job.progress = job.progress | {"phase": None, "phase_done": None, "eta_seconds": None}
-    add_event(session, job, StatusEvent(status=status, reason=error.message if error else reason))
+    reason = error.message if error else reason
+    add_event(session, job, StatusEvent(status=status, reason=reason))
+    tell_status(session, job, reason)
     if status in FINAL:
         _release_waiting_jobs(session, job)
 
@@ -59,7 +64,7 @@ def _release_waiting_jobs(session: Session, source: Job) -> None:
                 continue
             checkpoint = find_checkpoint(session, source.id, wanted_checkpoint(need.name))
             if source.status == "succeeded" and checkpoint:
-                need.source_step = checkpoint.step
+                need.source_step, job.not_before = checkpoint.step, now(session)
             else:
                 message = (
                     f"job {source.id}, whose weights this job waited for, ended as {source.status}"

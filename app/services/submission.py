@@ -11,6 +11,7 @@ from app.backend import Backend
 from app.database import now
 from app.errors import Conflict
 from app.schemas.jobs import JobRequest, JobView
+from app.services.access import Caller
 from app.services.jobs import view_job
 from app.services.needs import secure
 from app.services.resolution import resolve
@@ -19,19 +20,14 @@ from app.tables import Job
 
 
 def submit(
-    backend: Backend, request: JobRequest, owner: str, idempotency_key: str | None
+    backend: Backend, request: JobRequest, caller: Caller, idempotency_key: str | None
 ) -> JobView:
     digest = hashlib.sha256(json.dumps(request.model_dump(), sort_keys=True).encode()).hexdigest()
-    key = idempotency_key and f"{owner}/{idempotency_key}"
+    key = idempotency_key and f"{caller.owner}/{idempotency_key}"
     if earlier := _submitted_before(backend, key, digest):
         return earlier
-    job = resolve(backend, request)
-    job.id, job.owner, job.idempotency_key, job.request_digest = (
-        secrets.token_hex(6),
-        owner,
-        key,
-        digest,
-    )
+    job = resolve(backend, request, caller)
+    job.id, job.idempotency_key, job.request_digest = secrets.token_hex(6), key, digest
     try:
         with backend.database.write() as session:
             steps = secure(session, job.needs)

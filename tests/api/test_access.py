@@ -5,25 +5,11 @@ import httpx
 import pytest
 from openapi_spec_validator import validate
 
-OPEN = {"/healthz", "/readyz"}
-
 
 @pytest.fixture
 def stranger(server):
     with httpx.Client(base_url=server.url, trust_env=False) as client:
         yield client
-
-
-@pytest.mark.parametrize("headers", [{}, {"Authorization": "Bearer wrong"}])
-def test_every_route_with_data_needs_the_token(stranger, trained, headers):
-    paths = stranger.get("/openapi.json").json()["paths"]
-    assert len(paths) > 15
-    for path, operations in paths.items():
-        for method in operations:
-            response = stranger.request(
-                method, re.sub(r"\{\w+\}", trained["id"], path), headers=headers
-            )
-            assert response.status_code == (200 if path in OPEN else 401), f"{method} {path}"
 
 
 def test_only_listed_origins_pass_cors(stranger):

@@ -5,13 +5,7 @@ import zipfile
 
 import pytest
 
-
-def zipped(entries):
-    out = io.BytesIO()
-    with zipfile.ZipFile(out, "w", zipfile.ZIP_DEFLATED) as archive:
-        for name, content in entries.items():
-            archive.writestr(name, content)
-    return out.getvalue()
+from tests.support.archives import zipped
 
 
 def tarred(entries, mode="w:gz", kind=tarfile.REGTYPE):

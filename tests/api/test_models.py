@@ -1,17 +1,10 @@
 import io
-import zipfile
 
 import pytest
 import safetensors.torch
 import torch
 
-
-def zipped(files):
-    out = io.BytesIO()
-    with zipfile.ZipFile(out, "w") as archive:
-        for name, content in files.items():
-            archive.writestr(name, content)
-    return out.getvalue()
+from tests.support.archives import zipped
 
 
 def torch_file(content, **options):

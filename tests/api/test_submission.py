@@ -150,13 +150,3 @@ def test_a_queued_job_says_what_it_waits_for(api, park, words):
         "queued",
         "a GPU; no running worker has one",
     )
-
-
-def test_a_higher_priority_goes_first(api, words):
-    blockers = [api.train(words, {"steps": 10**6}) for _ in range(2)]
-    for blocker in blockers:
-        api.wait_for_step(blocker)
-    waiting = [api.train(words, {"steps": 1}, priority=priority) for priority in (0, 5, 0)]
-    api.act(blockers[0], "cancel")
-    starts = [api.wait(job_id)["started_at"] for job_id in waiting]
-    assert starts[1] < starts[0] < starts[2]

@@ -4,6 +4,7 @@ import pytest
 
 from app.backend import open_backend
 from app.schemas.jobs import JobRequest
+from app.services.access import SERVERS_OWN
 from app.services.submission import submit
 from app.settings import Settings
 
@@ -24,8 +25,8 @@ def backend(settings):
 
 @pytest.fixture
 def new_job(backend, words):
-    def make(**fields):
+    def make(caller=SERVERS_OWN, **fields):
         request = JobRequest(trainer="text_recognition", dataset=str(words), **fields)
-        return submit(backend, request, "admin", None).id
+        return submit(backend, request, caller, None).id
 
     return make

@@ -7,11 +7,14 @@ import pytest
 from alembic import command
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
-from sqlalchemy import inspect, text
+from sqlalchemy import MetaData, inspect, text
 
 from app.backend import open_backend
 from app.errors import StartupError
 from app.migrate import alembic_config, migrate
+from app.services.attempts import end_lost_attempts
+from app.services.jobs import JobFilter, list_jobs
+from app.services.status import get_job
 from app.tables import Table
 
 LATER_MIGRATION = """
@@ -52,6 +55,43 @@ def test_migrations_match_the_tables_and_go_down_again(backend):
         assert compare_metadata(MigrationContext.configure(connection), Table.metadata) == []
         command.downgrade(alembic_config(connection), "base")
         assert inspect(connection).get_table_names() == ["alembic_version"]
+
+
+def test_jobs_of_the_first_revision_go_on(backend):
+    """A finished job, one that runs with its weights, and one that waits for the second."""
+    job = dict.fromkeys(["priority", "retries", "not_before", "event_count"], 0)
+    job |= {
+        "max_retries": 3,
+        "log_size": 0,
+        "created_at": 1,
+        "progress": {},
+        "latest": {},
+        "config": {},
+    }
+    job |= {"request_digest": "", "owner": "admin", "kind": "train", "trainer": "text_recognition"}
+    job["resources"] = {"device": "auto", "devices": 1, "nodes": 1, "worker": None}
+    attempt = {"job_id": "b", "number": 1, "worker_id": "w", "worker": 'the "box"', "batches": 3}
+    attempt |= {"device": "cuda:1", "started_at": 2, "seen_at": 3, "lease_until": 4}
+    with backend.database.writer.begin() as connection:
+        command.downgrade(alembic_config(connection), "0001")
+        (old := MetaData()).reflect(connection)
+        for fields in (
+            {"id": "a", "status": "succeeded"},
+            {"id": "b", "status": "running", "weights": "a@7", "source_id": "a", "source_step": 7},
+            {"id": "c", "status": "queued", "weights": "b", "source_id": "b"},
+        ):
+            connection.execute(old.tables["jobs"].insert(), job | fields)
+        connection.execute(old.tables["attempts"].insert(), attempt)
+
+    migrate(backend.database)
+    with backend.database.write() as session:
+        c, b, _ = list_jobs(session, JobFilter()).items
+        assert c.waiting_for == "job b to succeed, for its weights"
+        assert (b.attempts[0].worker, b.attempts[0].device) == ('the "box"', "cuda:1")
+        (need,) = get_job(session, "b").needs
+        assert (need.field, need.source_id, need.source_step) == ("weights", "a", 7)
+        assert end_lost_attempts(session, "w") == 1
+        assert get_job(session, "b").status == "queued"
 
 
 def test_a_newer_database_is_refused(backend, settings):

@@ -1,0 +1,142 @@
+"""Which devices a queued job gets, and who must make room. Knows nothing of the database.
+
+Jobs are placed in the queue's order, and one that does not fit is passed over. That starves
+nobody, because it may later evict the jobs that overtook it, as it may any of a lower priority.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+DeviceType = Literal["cuda", "cpu"]
+
+
+@dataclass(frozen=True)
+class Demand:
+    """What a job asks for, and its place in the queue."""
+
+    job_id: str
+    number: int
+    priority: int
+    #: Since when it could have run, or since when it has.
+    since: float
+    owner: str
+    type: DeviceType
+    nodes: int
+    #: On each node, and how much of each.
+    devices: int
+    share: float
+    #: Only training goes on where it stopped.
+    resumes: bool
+
+    @property
+    def size(self) -> float:
+        return self.nodes * self.devices * self.share
+
+    def outranks(self, running: "Demand") -> bool:
+        if self.priority != running.priority:
+            return self.priority > running.priority
+        return self.number < running.number and self.since <= running.since
+
+
+@dataclass
+class Booking:
+    demand: Demand
+    #: It has been asked to stop.
+    leaving: bool = False
+
+
+@dataclass
+class Slot:
+    """A GPU or a CPU slot."""
+
+    worker_id: str
+    name: str
+    type: DeviceType
+    bookings: list[Booking] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Offer:
+    """Slots, and the bookings that must end before a job has room in them."""
+
+    slots: list[Slot]
+    in_the_way: list[Booking]
+
+    @property
+    def victims(self) -> dict[str, Booking]:
+        return {each.demand.job_id: each for each in self.in_the_way if not each.leaving}
+
+    @property
+    def cost(self) -> tuple[float, bool, int, bool]:
+        victims = [booking.demand for booking in self.victims.values()]
+        return (
+            max((victim.priority for victim in victims), default=-math.inf),
+            not all(victim.resumes for victim in victims),
+            len(victims),
+            bool(self.in_the_way),
+        )
+
+    @classmethod
+    def of(cls, offers: Sequence["Offer"]) -> "Offer":
+        return cls(
+            [slot for offer in offers for slot in offer.slots],
+            [booking for offer in offers for booking in offer.in_the_way],
+        )
+
+
+class Board:
+    """The devices of all workers with their bookings, on which a plan is tried out."""
+
+    def __init__(self, slots: Iterable[Slot]) -> None:
+        self._slots: dict[str, list[Slot]] = defaultdict(list)
+        for slot in slots:
+            self._slots[slot.worker_id].append(slot)
+        self.used_by: dict[str, float] = defaultdict(float)
+
+    def book(self, booking: Booking, places: Iterable[tuple[str, str]]) -> None:
+        """`places` are workers' ids, each with a device's name."""
+        self.used_by[booking.demand.owner] += booking.demand.size
+        for worker_id, name in places:
+            for slot in self._slots[worker_id]:
+                if slot.name == name:
+                    slot.bookings.append(booking)
+
+    def offer(self, demand: Demand, worker_ids: Sequence[str], preferred: str) -> Offer | None:
+        """The cheapest room on these workers. Where it is free, `preferred` comes first."""
+        offers = {each: self._on_worker(demand, each) for each in worker_ids}
+        ranked = sorted(
+            (offer.cost, bool(offer.in_the_way) or worker_id != preferred, worker_id, offer)
+            for worker_id, offer in offers.items()
+            if offer
+        )
+        chosen = [offer for *_, offer in ranked[: demand.nodes]]
+        return Offer.of(chosen) if len(chosen) == demand.nodes else None
+
+    def _on_worker(self, demand: Demand, worker_id: str) -> Offer | None:
+        slots = [slot for slot in self._slots[worker_id] if slot.type == demand.type]
+        offers = sorted(filter(None, (_in_slot(demand, slot) for slot in slots)), key=_preference)
+        return Offer.of(offers[: demand.devices]) if len(offers) >= demand.devices else None
+
+
+def _in_slot(demand: Demand, slot: Slot) -> Offer | None:
+    room, in_the_way = 1 - sum(each.demand.share for each in slot.bookings), []
+    movable = (each for each in slot.bookings if each.leaving or demand.outranks(each.demand))
+    for booking in sorted(movable, key=_expendable):
+        if room < demand.share:
+            room += booking.demand.share
+            in_the_way.append(booking)
+    return Offer([slot], in_the_way) if room >= demand.share else None
+
+
+def _expendable(booking: Booking) -> tuple[bool, int, bool, int]:
+    demand = booking.demand
+    return not booking.leaving, demand.priority, not demand.resumes, -demand.number
+
+
+def _preference(offer: Offer) -> tuple[object, ...]:
+    """The youngest victim first, and fractions on the fullest GPU, to keep whole ones free."""
+    oldest = min((each.demand.number for each in offer.in_the_way), default=0)
+    return offer.cost, -oldest, -sum(each.demand.share for each in offer.slots[0].bookings)

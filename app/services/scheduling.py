@@ -1,0 +1,149 @@
+"""Starting queued jobs, and preempting for them.
+
+Every worker works out the same plan, and carries out the part that concerns it. Only the holder
+of one lock books devices, so none is booked twice and a job gets all of its nodes or none.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from sqlalchemy import String, cast, func, select
+from sqlalchemy.orm import Session, selectinload
+
+from app.database import Database, now
+from app.services.attempts import ask_to_yield
+from app.services.fleet import DEMAND, Fleet, JobRow, demand_of, preempted_by
+from app.services.placement import Board, Booking, Demand, Offer, Slot
+from app.services.status import set_status
+from app.tables import Attempt, Job, Need, Worker
+
+#: Any number, as long as all processes agree.
+POSTGRESQL_LOCK = 0x7465
+QUEUE_PAGE = 50
+#: If one job finds no room, no later one of its shape will.
+SHAPE = Job.trainer + " " + Job.owner + " " + cast(Job.resources, String)
+
+
+class Contended(Exception):
+    """Another transaction was in the way. Try again soon."""
+
+
+@dataclass(frozen=True)
+class Move:
+    job: JobRow
+    demand: Demand
+    offer: Offer
+
+
+def claim(database: Database, worker_id: str, lease_seconds: float) -> tuple[Job, Attempt] | None:
+    """Start the next job that this worker leads, or else make room for one that may preempt."""
+    with database.read() as session:  # Most looks find nothing, and need no lock.
+        if next_move(session, worker_id) is None:
+            return None
+    with database.write() as session:
+        lock = select(func.pg_try_advisory_xact_lock(POSTGRESQL_LOCK))
+        if not database.file and not session.scalar(lock):
+            raise Contended
+        move = next_move(session, worker_id)
+        if move and not move.offer.in_the_way:
+            return _start(session, move, worker_id, lease_seconds)
+        if move:
+            ask_to_yield(session, move.offer.victims, preempted_by(move.job.id))
+        return None
+
+
+def next_move(session: Session, worker_id: str) -> Move | None:
+    blocked: set[str] = set()
+    at_their_cap: set[str] = set()
+    fleet, board, settled = None, None, True
+    for job in _queue(session, blocked):
+        fleet = fleet or Fleet(session)
+        demand, candidates = fleet.demand(job), [each.id for each in fleet.candidates(job)]
+        offer = None
+        if len(candidates) >= demand.nodes:
+            board = board or _board(fleet)
+            if job.device_cap and board.used_by[job.owner] + demand.size > job.device_cap:
+                at_their_cap.add(job.owner)  # Or their small jobs would starve this one.
+            if not (job.device_cap and job.owner in at_their_cap):
+                offer = board.offer(demand, candidates, worker_id)
+        if offer is None or board is None:
+            blocked.add(job.shape)
+            continue
+        if not offer.in_the_way and offer.slots[0].worker_id == worker_id:
+            return Move(job, demand, offer)
+        # Where an earlier job will start is not certain until it has.
+        if offer.victims and settled:
+            return Move(job, demand, offer)
+        settled = settled and bool(offer.in_the_way)
+        # Held for this job: nothing later in the queue outranks it.
+        board.book(Booking(demand), [(slot.worker_id, slot.name) for slot in offer.slots])
+    return None
+
+
+def _queue(session: Session, blocked: set[str]) -> Iterator[JobRow]:
+    """The jobs that could start, in order, less the shapes that become blocked meanwhile."""
+    ready = (
+        select(*DEMAND, Job.trainer, Job.not_before, Job.device_cap, SHAPE.label("shape"))
+        .where(Job.status == "queued", Job.not_before <= now(session), ~Job.needs.any(Need.awaited))
+        .order_by(Job.priority.desc(), Job.number)
+        .limit(QUEUE_PAGE)
+    )
+    query = ready
+    while page := session.execute(query).all():
+        yield from (job for job in page if job.shape not in blocked)
+        if len(page) < QUEUE_PAGE:
+            return
+        last = page[-1]
+        later = (Job.priority == last.priority) & (Job.number > last.number)
+        query = ready.where(later | (Job.priority < last.priority), SHAPE.not_in(blocked))
+
+
+def _board(fleet: Fleet) -> Board:
+    board = Board(
+        Slot(worker.id, device["name"], device["type"])
+        for worker in fleet.workers
+        for device in worker.devices
+        if not device["foreign"]
+    )
+    for job in fleet.running:
+        demand = demand_of(job, job.device_type, job.started_at)
+        board.book(
+            Booking(demand, leaving=bool(job.stopping or job.yielding)),
+            [(seat["worker_id"], name) for seat in job.seats for name in seat["devices"]],
+        )
+    return board
+
+
+def _start(
+    session: Session, move: Move, worker_id: str, lease_seconds: float
+) -> tuple[Job, Attempt]:
+    job = session.scalar(
+        select(Job)
+        .where(Job.id == move.job.id, Job.status == "queued")
+        .options(selectinload(Job.needs))
+        .with_for_update(skip_locked=True, key_share=True)
+    )
+    if job is None or (job.resources, job.not_before) != (move.job.resources, move.job.not_before):
+        raise Contended
+    devices = defaultdict(list)
+    for slot in move.offer.slots:
+        devices[slot.worker_id].append(slot.name)
+    seats = [
+        {"worker_id": w.id, "worker": w.name, "address": w.address, "devices": devices[w.id]}
+        for w in (session.get_one(Worker, each) for each in devices)
+    ]
+    time = now(session)
+    attempt = Attempt(
+        number=len(job.attempts) + 1,
+        worker_id=worker_id,
+        seats=seats,
+        device_type=move.demand.type,
+        started_at=time,
+        seen_at=time,
+        lease_until=time + lease_seconds,
+    )
+    job.attempts.append(attempt)
+    job.started_at = job.started_at or time
+    set_status(session, job, "running", str(attempt))
+    return job, attempt

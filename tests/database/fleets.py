@@ -1,0 +1,50 @@
+"""Workers that exist only in the database, and claim through the real code."""
+
+from app.schemas.jobs import Failure
+from app.services.attempts import Lease, end_attempt, hold
+from app.services.scheduling import Contended, claim
+from app.services.workers import announce
+from app.tables import Worker
+
+
+def worker(name, gpus=0, cpu_slots=1, foreign=(), trainers=("text_recognition",)):
+    names = [f"cuda:{n}" for n in range(gpus)] + [f"cpu:{n}" for n in range(cpu_slots)]
+    return Worker(
+        id=name,
+        name=name,
+        address="127.0.0.1",
+        trainers=list(trainers),
+        devices=[
+            {"name": each, "type": each.split(":")[0], "model": "", "foreign": each in foreign}
+            for each in names
+        ],
+        load={"cpu_percent": 0, "memory_gb": 1, "memory_used_gb": 0},
+        closing=False,
+    )
+
+
+def register(backend, *workers):
+    with backend.database.write() as session:
+        for each in workers:
+            announce(session, each, 3600)
+    return workers
+
+
+def insist_on_claim(backend, worker_id, lease_seconds=3600):
+    while True:
+        try:
+            return claim(backend.database, worker_id, lease_seconds)
+        except Contended:
+            pass
+
+
+def take(backend, by, lease_seconds=3600):
+    register(backend, by)
+    claimed = insist_on_claim(backend, by.id, lease_seconds)
+    return claimed and Lease(claimed[0].id, claimed[1].number)
+
+
+def end(backend, lease, outcome="finished"):
+    failure = Failure(code="killed", message="it died") if outcome == "killed" else None
+    with backend.database.write() as session:
+        end_attempt(session, *hold(session, lease), outcome, failure)
