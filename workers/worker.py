@@ -109,9 +109,9 @@ class Worker:
         while not self._closed.is_set():
             self._wake.clear()
             self._try(self._tick)
-            self._wake.wait(
-                AGAIN_SECONDS if self._asked.is_set() and not self._failing else self._tick_seconds
-            )
+            owed = self._asked.is_set() and not self._failing
+            rest = max(AGAIN_SECONDS, self._rested_at - time.monotonic()) if owed else math.inf
+            self._wake.wait(min(rest, self._tick_seconds))
 
     def _keep_tidying(self) -> None:
         while not self._closed.wait(CHORE_SECONDS):

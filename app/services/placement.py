@@ -91,18 +91,17 @@ class Board:
     """The devices of all workers with their bookings, on which a plan is tried out."""
 
     def __init__(self, slots: Iterable[Slot]) -> None:
-        self._slots: dict[str, list[Slot]] = defaultdict(list)
+        self._slots: dict[str, dict[str, Slot]] = defaultdict(dict)
         for slot in slots:
-            self._slots[slot.worker_id].append(slot)
+            self._slots[slot.worker_id][slot.name] = slot
         self.used_by: dict[str, float] = defaultdict(float)
 
     def book(self, booking: Booking, places: Iterable[tuple[str, str]]) -> None:
         """`places` are workers' ids, each with a device's name."""
         self.used_by[booking.demand.owner] += booking.demand.size
         for worker_id, name in places:
-            for slot in self._slots[worker_id]:
-                if slot.name == name:
-                    slot.bookings.append(booking)
+            if slot := self._slots[worker_id].get(name):
+                slot.bookings.append(booking)
 
     def offer(self, demand: Demand, worker_ids: Sequence[str], preferred: str) -> Offer | None:
         """The cheapest room on these workers. Where it is free, `preferred` comes first."""
@@ -116,7 +115,7 @@ class Board:
         return Offer.of(chosen) if len(chosen) == demand.nodes else None
 
     def _on_worker(self, demand: Demand, worker_id: str) -> Offer | None:
-        slots = [slot for slot in self._slots[worker_id] if slot.type == demand.type]
+        slots = [slot for slot in self._slots[worker_id].values() if slot.type == demand.type]
         offers = sorted(filter(None, (_in_slot(demand, slot) for slot in slots)), key=_preference)
         return Offer.of(offers[: demand.devices]) if len(offers) >= demand.devices else None
 
