@@ -15,6 +15,7 @@ from sqlalchemy import (
     MetaData,
     String,
     Text,
+    false,
 )
 from sqlalchemy.ext.hybrid import hybrid_property
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, relationship
@@ -82,6 +83,8 @@ class Job(Table):
     weights: Mapped[str | None]
     #: It waits while its owner's jobs would use more devices than this.
     device_cap: Mapped[int | None]
+    #: Someone waits for it, so if no device is free it takes a worker's spare CPU slot.
+    instant: Mapped[bool] = mapped_column(default=False, server_default=false())
 
     status: Mapped[Status]
     stopping: Mapped[StopRequest | None]
@@ -157,7 +160,7 @@ class Attempt(Table):
     number: Mapped[int] = mapped_column(primary_key=True)
     #: For each node: worker_id, worker (its name), address and devices (their names).
     seats: Mapped[list[Any]]
-    device_type: Mapped[Literal["cuda", "cpu"]]
+    device_type: Mapped[Literal["cuda", "cpu", "spare"]]
     #: The first seat's worker, which holds the lease and records the job.
     worker_id: Mapped[str]
     #: With several nodes, once the first is ready for the others: host, port and secret.
@@ -272,7 +275,8 @@ class Artifact(Table):
 class Dataset(Table):
     __tablename__ = "datasets"
     name: Mapped[str] = mapped_column(primary_key=True)
-    source: Mapped[Literal["path", "sample", "upload"]]
+    #: An input came with POST /predict. It is not listed, and goes with its job.
+    source: Mapped[Literal["path", "sample", "upload", "input"]]
     #: A folder of the user's, or a key in the storage.
     path: Mapped[str | None]
     key: Mapped[str | None]

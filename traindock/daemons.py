@@ -1,5 +1,7 @@
 """The two long-running commands, from their start to the signal that ends them."""
 
+import json
+import os
 import shlex
 import signal
 import socket
@@ -42,9 +44,13 @@ def run_server(settings: Settings, host: str, port: int, *, worker: bool, auth: 
         state = State(backend, Streams(backend.database), ring, admin_token(settings), auth)
         devices = find_devices(settings.cpu_slots) if worker else []
         url = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
+        # The command line sends the admin token only there, and only while this process lives.
+        about = {"version": 1, "url": url, "pid": os.getpid()}
+        (settings.home / "server.json").write_text(json.dumps(about))
         token_command = f"traindock token --home {shlex.quote(str(settings.home))}"
         lines = [
             f"traindock is ready at {url}",
+            f"  open    {url}/{f'#code={state.sign_in_code.code}' * auth}",
             f"  home    {settings.home}",
             f"  worker  {_describe(devices) if worker else 'none; start `traindock worker`'}",
             f"  token   {f'`{token_command}` prints it' if auth else 'not needed (--no-auth)'}",

@@ -13,6 +13,7 @@ from typing import Any, TextIO
 from trainers.errors import DataError
 
 IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp")
+IMAGE_FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP")
 START_CHARACTERS = 32_768
 FOLDERS_REMEMBERED = 64
 

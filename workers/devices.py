@@ -31,7 +31,7 @@ class Device:
         By memory and not by process, since a container does not see the ids that NVML gives.
         """
         state: Json = {"name": self.name, "type": self.type, "foreign": False}
-        if self.type == "cpu":
+        if self.type != "cuda":
             return state | {"model": f"{self.threads} core{'s' * (self.threads > 1)}"}
         state["model"] = "GPU"
         with suppress(pynvml.NVMLError_NotSupported, pynvml.NVMLError_NoPermission):
@@ -72,6 +72,10 @@ def find_devices(cpu_slots: int | None, gpus: str | None = None) -> list[Device]
         *(Device("cuda", f"cuda:{index}", for_gpu, uuid) for index, uuid in found.items()),
         *(Device("cpu", f"cpu:{slot}", max(1, cores // slots)) for slot in range(slots)),
     ]
+
+
+def spare_slot() -> Device:
+    return Device("spare", "cpu:spare", min(usable_cores(), CORES_PER_SLOT // 2))
 
 
 def usable_cores(root: Path = Path("/")) -> int:

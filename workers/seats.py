@@ -70,7 +70,8 @@ class Seat:
         """Each process's task, with its CUDA_VISIBLE_DEVICES: its own GPU, then its peers'."""
         found = []
         for at, device in enumerate(self.devices):
-            own = replace(task, device=device.type, threads=device.threads, share=self.share)
+            kind = "cuda" if device.type == "cuda" else "cpu"
+            own = replace(task, device=kind, threads=device.threads, share=self.share)
             if group:
                 own = own.of_rank(group, self.node * len(self.devices) + at)
             rotated = self.devices[at:] + self.devices[:at]

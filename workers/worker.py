@@ -23,7 +23,7 @@ from app.services.tidying import do_chores
 from app.storage import StorageUnavailable
 from trainers.registry import TRAINERS
 from workers.consumer import start_consumer
-from workers.devices import Device, read_devices, read_load
+from workers.devices import Device, read_devices, read_load, spare_slot
 from workers.patience import Reserve, first_line
 from workers.processes import warm_up
 from workers.seats import Seat, own_address
@@ -40,7 +40,7 @@ REST_FACTOR = 5
 
 class Worker:
     def __init__(self, backend: Backend, name: str, devices: list[Device], folder: Path) -> None:
-        self._backend, self._devices = backend, devices
+        self._backend, self._devices = backend, [*devices, spare_slot()]
         self._lease_seconds = backend.settings.lease_seconds
         self._tick_seconds = min(1.0, self._lease_seconds / 10)
         self._attempts_folder, self._reserve = folder / "attempts", Reserve(folder / "reserve")

@@ -39,7 +39,7 @@ async def upload_dataset(
 def list_datasets(server: Server) -> Page[DatasetView]:
     """By name."""
     with server.database.read() as session:
-        return Page(items=list(map(DatasetView.model_validate, named.list_named(session, Dataset))))
+        return Page(items=list(map(DatasetView.model_validate, datasets.list_datasets(session))))
 
 
 @router.get("/{name}")

@@ -54,7 +54,7 @@ def submit_job(
 
 @router.get("")
 def list_jobs(server: Server, wanted: Annotated[jobs.JobFilter, Query()]) -> Page[JobView]:
-    """Newest first."""
+    """Newest first, unless sorted otherwise."""
     with server.database.read() as session:
         return jobs.list_jobs(session, wanted)
 

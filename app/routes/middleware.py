@@ -20,7 +20,7 @@ class JsonBodies:
         self._app = app
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope.get("method") not in ("POST", "PATCH"):
+        if scope.get("method") not in ("POST", "PATCH") or scope["path"] == "/predict":
             return await self._app(scope, receive, send)
         body, more = bytearray(), True
         while more:

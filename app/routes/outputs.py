@@ -25,6 +25,7 @@ from app.services import artifacts, checkpoints, logs, metrics
 from app.services.links import sign_link
 from app.services.status import get_job
 from app.tables import Job
+from trainers.config import MAX_STEPS
 from trainers.protocol import WEIGHTS_FILE
 from trainers.strict import Line, expecting
 
@@ -73,6 +74,9 @@ def read_metrics(
     job_id: JobId,
     name: Annotated[list[Label], Query(default_factory=list, description="Default: every series.")],
     after_step: Annotated[int | None, Query(ge=0, lt=2**31)] = None,
+    until_step: Annotated[
+        int, Query(ge=0, lt=2**31, description="The last step to give.")
+    ] = MAX_STEPS,
     max_points: Annotated[int, Query(ge=0, description="For each series; 0 gives all.")] = 1000,
     format: Literal["json", "csv"] = "json",
     follow: Annotated[bool, Query(description="Answer with the job's event stream.")] = False,
@@ -84,7 +88,7 @@ def read_metrics(
         if follow:
             return _event_stream(server, job, last_event_id)
         found = metrics.read_metrics(
-            session, job, name, -1 if after_step is None else after_step, max_points
+            session, job, name, -1 if after_step is None else after_step, max_points, until_step
         )
     return (
         StreamingResponse(metrics.as_csv(found), 200, INERT, "text/csv")
@@ -144,12 +148,13 @@ def download_weights(server: Server, job: FoundJob, checkpoint: Which = "best") 
 def list_artifacts(
     server: Server,
     job: FoundJob,
+    prefix: Annotated[Line | None, Query(description="Only paths that start so.")] = None,
     cursor: Line | None = None,
     limit: Annotated[int, Query(ge=1, le=10_000)] = 1000,
 ) -> Page[ArtifactView]:
     """The data report, previews, predictions and TensorBoard files, by path."""
     with server.database.read() as session:
-        return artifacts.list_artifacts(session, job, cursor or "", limit)
+        return artifacts.list_artifacts(session, job, cursor or "", limit, prefix or "")
 
 
 @router.get("/artifacts/{path:path}", response_class=Response, responses=FILE)

@@ -15,6 +15,7 @@ from app.storage import StorageUnavailable
 from trainers.errors import is_disk_full
 
 MEDIA_TYPE = "application/problem+json"
+LONG_UPLOAD_BYTES = 2**26
 HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "2"}}
 
 
@@ -54,8 +55,13 @@ def _translate(error: Exception) -> Problem:
 
 
 def handle_problems(app: FastAPI) -> None:
-    async def handle(_request: Request, error: Exception) -> Response:
-        return problem_response(_translate(error), getattr(error, "headers", None))
+    async def handle(request: Request, error: Exception) -> Response:
+        response = problem_response(_translate(error), getattr(error, "headers", None))
+        size = int(request.headers.get("content-length", 0))
+        if size > LONG_UPLOAD_BYTES or response.status_code == 413:
+            # Many clients read an answer only when they have sent all, or can send no more.
+            response.headers["Connection"] = "close"
+        return response
 
     expected = Problem, RequestValidationError, HTTPException, ClientDisconnect, StorageUnavailable
     for kind in *expected, *UNAVAILABLE, Exception:

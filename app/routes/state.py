@@ -2,7 +2,7 @@
 
 import hmac
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from difflib import get_close_matches
 from typing import Annotated
 
@@ -13,7 +13,7 @@ from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 from app.backend import Backend
 from app.database import Database
 from app.errors import Forbidden, Invalid, Problem
-from app.services.access import SERVERS_OWN, Caller, find_caller
+from app.services.access import SERVERS_OWN, Caller, SignInCode, find_caller
 from app.services.links import link_is_valid
 from app.services.status import get_job
 from app.streams import Streams
@@ -29,6 +29,7 @@ class State:
     ring: Callable[[], None]
     admin_token: str
     require_token: bool
+    sign_in_code: SignInCode = field(default_factory=SignInCode)
 
     @property
     def database(self) -> Database:

@@ -1,7 +1,7 @@
 """Receiving a large raw body."""
 
 import tempfile
-from collections.abc import AsyncIterator
+from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import asynccontextmanager
 from typing import BinaryIO
 
@@ -20,8 +20,7 @@ RAW_BODY = {
 }
 
 
-@asynccontextmanager
-async def received(request: Request, settings: Settings) -> AsyncIterator[BinaryIO]:
+async def limited(request: Request, settings: Settings) -> AsyncGenerator[bytes]:
     def check(size: int) -> None:
         if size > settings.max_upload_gb * GB:
             raise TooLarge(
@@ -29,11 +28,18 @@ async def received(request: Request, settings: Settings) -> AsyncIterator[Binary
             )
 
     check(int(request.headers.get("content-length", 0)))
+    size = 0
+    async for chunk in request.stream():
+        check(size := size + len(chunk))
+        yield chunk
+
+
+@asynccontextmanager
+async def received(request: Request, settings: Settings) -> AsyncIterator[BinaryIO]:
     # Without a name, so that no crash can leave it behind.
     with tempfile.TemporaryFile(dir=settings.home) as file:
-        pending, size = bytearray(), 0
-        async for chunk in request.stream():
-            check(size := size + len(chunk))
+        pending = bytearray()
+        async for chunk in limited(request, settings):
             pending += chunk
             if len(pending) >= WRITE_BYTES:
                 await to_thread.run_sync(file.write, pending)

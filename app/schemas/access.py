@@ -8,7 +8,7 @@ from app.schemas.catalogue import Name
 from app.schemas.common import Answer, Time
 from app.schemas.jobs import Priority
 from app.tables import Role, Status
-from trainers.strict import StrictModel
+from trainers.strict import Line, StrictModel
 
 #: The owner of all that the server's own token does.
 ADMIN = "admin"
@@ -45,6 +45,21 @@ class TokenView(Answer):
 
 class NewToken(TokenView):
     token: str = Field(description="Shown this once. Only its hash is kept.")
+
+
+class Identity(Answer):
+    owner: str
+    role: Role
+    max_priority: int | None
+    max_devices: int | None
+
+
+class SignInRequest(StrictModel):
+    code: Line
+
+
+class SignedIn(Answer):
+    token: str
 
 
 class WebhookRequest(StrictModel):

@@ -46,7 +46,7 @@ class DatasetRequest(StrictModel):
 
 class DatasetView(Answer):
     name: str = Field(examples=["words"])
-    source: Literal["path", "sample", "upload"]
+    source: Literal["path", "sample", "upload", "input"]
     path: str | None
     owner: str
     created_at: Time
@@ -83,4 +83,7 @@ class TrainerView(Answer):
     presets: dict[str, dict[str, Any]]
     best: dict[str, Literal["max", "min"]] = Field(description="What picks the best checkpoint.")
     layouts: list[str]
+    predicts_from: Literal["image", "prompt", "files"] | None = Field(
+        description="What POST /predict takes."
+    )
     config_schema: dict[str, Any] = Field(description="JSON Schema.")

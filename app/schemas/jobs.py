@@ -149,5 +149,11 @@ class JobState(Answer):
     finished_at: Time | None
 
 
+class Best(Answer):
+    name: str = Field(examples=["validation/accuracy"])
+    value: float
+    goal: Literal["max", "min"]
+
+
 class JobView(ResolvedJob, JobState):
-    pass
+    best: Best | None = Field(None, description="The score of `result` that the trainer goes by.")

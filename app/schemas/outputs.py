@@ -1,5 +1,7 @@
 """What a job leaves behind."""
 
+from typing import Any
+
 from pydantic import Field
 
 from app.schemas.common import Answer, Result, Time
@@ -32,6 +34,16 @@ class ArtifactView(Answer):
     path: str = Field(examples=["predictions.jsonl"])
     size: int
     step: int | None
+
+
+class Prediction(Answer):
+    job: str = Field(examples=["3f9c2ab71d04"])
+    result: Result | None = Field(description="Null while the job has not ended.")
+    answers: list[dict[str, Any]] = Field(
+        description="Up to 100 rows of the job's first list.",
+        examples=[[{"file": "input.png", "text": "12.50", "confidence": 0.99}]],
+    )
+    files: dict[str, str] = Field(description="Each output's path, with a link that lasts an hour.")
 
 
 class LinksRequest(StrictModel):

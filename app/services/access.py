@@ -1,7 +1,9 @@
 """Who is asking, and what they may do."""
 
 import hashlib
+import hmac
 import secrets
+import time
 from dataclasses import dataclass
 
 from sqlalchemy import select
@@ -12,6 +14,8 @@ from app.errors import Forbidden
 from app.schemas.access import ADMIN, NewToken, TokenRequest
 from app.services import named
 from app.tables import Dataset, Job, Model, Role, Token
+
+SIGN_IN_SECONDS = 3600
 
 
 @dataclass(frozen=True)
@@ -29,6 +33,10 @@ class Caller:
     def max_devices(self) -> int | None:
         return self.token.max_devices if self.token else None
 
+    @property
+    def max_priority(self) -> int | None:
+        return self.token.max_priority if self.token else None
+
     def require_admin(self, to: str) -> None:
         if not self.is_admin:
             raise Forbidden(f"only an admin can {to}")
@@ -38,12 +46,26 @@ class Caller:
             raise Forbidden(f"this {type(row).__name__.lower()} is {row.owner}'s, not yours")
 
     def require_priority(self, priority: int) -> None:
-        most = self.token.max_priority if self.token else None
+        most = self.max_priority
         if most is not None and priority > most:
             raise Forbidden(f"this token's highest priority is {most}, not {priority}")
 
 
 SERVERS_OWN = Caller(ADMIN, "admin")
+
+
+class SignInCode:
+    """Printed in a link, where a token must not be: so it works once, and not for long."""
+
+    def __init__(self) -> None:
+        self.code = secrets.token_urlsafe(24)
+        self._until = time.time() + SIGN_IN_SECONDS
+
+    def redeem(self, given: str) -> bool:
+        if not hmac.compare_digest(given.encode(), self.code.encode()) or time.time() > self._until:
+            return False
+        self._until = 0
+        return True
 
 
 def _digest(secret: str) -> str:

@@ -7,7 +7,7 @@ import stat
 import tarfile
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -56,9 +56,13 @@ class Entry:
 
 
 def unpack(archive: BinaryIO, folder: Path, settings: Settings) -> None:
+    unpack_entries(_entries(archive), folder, settings)
+
+
+def unpack_entries(entries: Iterable[Entry], folder: Path, settings: Settings) -> None:
     size, files, name = 0, 0, ""
     try:
-        for count, entry in enumerate(_entries(archive), 1):
+        for count, entry in enumerate(entries, 1):
             size, name = size + entry.size, entry.name
             if size > settings.max_unpacked_gb * GB:
                 raise TooLarge(

@@ -1,6 +1,6 @@
 """A job's files. A path is only ever looked up among its rows, so none can lead elsewhere."""
 
-from sqlalchemy import select
+from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
 from app.errors import NotFound
@@ -31,8 +31,18 @@ def get_artifact(session: Session, job: Job, path: str) -> Artifact:
     return artifact
 
 
-def list_artifacts(session: Session, job: Job, cursor: str, limit: int) -> Page[ArtifactView]:
+def list_artifacts(
+    session: Session,
+    job: Job,
+    cursor: str,
+    limit: int,
+    prefix: str = "",
+    *,
+    only_outputs: bool = False,
+) -> Page[ArtifactView]:
     later = select(Artifact).where(Artifact.job_id == job.id, Artifact.path > cursor)
+    later = later.where(func.substr(Artifact.path, 1, len(prefix)) == prefix)
+    later = later.where(Artifact.final) if only_outputs else later
     rows = session.scalars(later.order_by(Artifact.path).limit(limit + 1)).all()
     items = [ArtifactView.model_validate(row) for row in rows[:limit]]
     return Page(items=items, next=items[-1].path if len(rows) > limit else None)

@@ -12,7 +12,7 @@ from app.services.resolution import check_resources, validate_config
 from app.services.status import get_job, set_status
 from app.services.tidying import add_chore, job_folder
 from app.services.trainers import get_descriptor
-from app.tables import FINAL, Job, Need, Status, StopRequest
+from app.tables import FINAL, Dataset, Job, Need, Status, StopRequest
 from trainers.config import overlay
 
 STOPPED: dict[StopRequest, Status] = {"pause": "paused", "cancel": "cancelled"}
@@ -107,5 +107,8 @@ def delete_job(session: Session, caller: Caller, job_id: str) -> None:
     users = select(Job.id).join(Job.needs).where(Need.source_id == job.id)
     if user := session.scalar(users.where(Job.status.not_in(FINAL))):
         raise Conflict("job_needed", f"job {user} needs the weights of {job.id}; cancel it first")
+    if job.instant and (upload := session.get(Dataset, job.dataset or "")) and upload.key:
+        session.delete(upload)
+        add_chore(session, upload.key)
     session.delete(job)
     add_chore(session, job_folder(job.id))

@@ -15,11 +15,17 @@ from app.errors import Conflict, Invalid
 from app.schemas.catalogue import DatasetRequest
 from app.services.access import Caller
 from app.services.archives import unpack
-from app.services.named import list_named, refuse_taken_name, register, store
+from app.services.named import refuse_taken_name, register, store
 from app.services.trainers import get_descriptor
 from app.tables import FINAL, Dataset, Job
 from trainers.errors import DataError
 from trainers.strict import suggest
+
+
+def list_datasets(session: Session) -> list[Dataset]:
+    return list(
+        session.scalars(select(Dataset).where(Dataset.source != "input").order_by(Dataset.name))
+    )
 
 
 @contextmanager
@@ -33,7 +39,7 @@ def dataset_folder(
     with backend.database.read() as session:
         dataset = session.get(Dataset, reference)
         if dataset is None:
-            names = [each.name for each in list_named(session, Dataset)][:50]
+            names = [each.name for each in list_datasets(session)][:50]
             hint = f" ({suggest(reference, names)})" if names else ""
             raise DataError(
                 f"there is no dataset {reference!r}{hint}; give an absolute path, or add it with "

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -12,7 +13,7 @@ from app.database import now
 from app.services.placement import Demand, DeviceType
 from app.tables import Attempt, Job, Worker
 
-NOUNS = {"cuda": "GPU", "cpu": "CPU slot"}
+NOUNS = {"cuda": "GPU", "cpu": "CPU slot", "spare": "spare CPU slot"}
 #: All that placing a job needs of it.
 DEMAND = Job.id, Job.number, Job.priority, Job.owner, Job.kind, Job.resources
 JobRow = Row[*tuple[Any, ...]]
@@ -65,9 +66,8 @@ class Fleet:
             kind = "cuda" if any(count_of(each, "cuda") for each in self._named(job)) else "cpu"
         return demand_of(job, kind, job.not_before)
 
-    def candidates(self, job: Job | JobRow) -> list[Worker]:
+    def candidates(self, job: Job | JobRow, demand: Demand) -> list[Worker]:
         """The workers that could run a node of the job if they were empty."""
-        demand = self.demand(job)
         return [
             worker
             for worker in self._named(job)
@@ -82,7 +82,8 @@ class Fleet:
         if job.not_before > self.time:
             seconds = job.not_before - self.time
             return f"retry {job.retries} of {job.max_retries}, in {seconds:.0f} s"
-        demand, candidates = self.demand(job), self.candidates(job)
+        demand = replace(self.demand(job), type="spare") if job.instant else self.demand(job)
+        candidates = self.candidates(job, demand)
         if len(candidates) < demand.nodes:
             return self._explain_lack(job, demand)
         if leaving := [each.id for each in self.running if each.yielding == preempted_by(job.id)]:

@@ -1,17 +1,32 @@
 """Reading and labelling jobs."""
 
 from collections.abc import Sequence
+from typing import Any, Literal
 
 from pydantic import BaseModel, Field
-from sqlalchemy import or_, select
+from sqlalchemy import ColumnElement, case, func, or_, select
 from sqlalchemy.orm import Session, selectinload
 
 from app.schemas.common import Page
-from app.schemas.jobs import JobChanges, JobView, Label
+from app.schemas.jobs import Best, JobChanges, JobView, Label
 from app.services.access import Caller
 from app.services.fleet import Fleet
 from app.services.status import get_job
 from app.tables import Job, Status, Tag
+from trainers.registry import TRAINERS
+
+Sort = Literal[
+    "created",
+    "-created",
+    "name",
+    "-name",
+    "status",
+    "-status",
+    "priority",
+    "-priority",
+    "best",
+    "-best",
+]
 
 
 class JobFilter(BaseModel):
@@ -20,12 +35,47 @@ class JobFilter(BaseModel):
     tag: list[Label] = Field([], max_length=50, description="All of these.")
     owner: Label | None = None
     q: Label | None = Field(None, description="Part of the id, name or dataset, in any case.")
+    sort: Sort = Field("-created", description="A minus puts the greatest, or the best, first.")
     cursor: int | None = Field(None, ge=0, lt=2**31, description="An earlier answer's `next`.")
     limit: int = Field(50, ge=1, le=1000)
 
 
+def _headline(trainer: str) -> tuple[list[str], Literal["max", "min"]]:
+    """The names that a job's main score may have in its result, and its goal."""
+    name, goal = next(iter(TRAINERS[trainer].best.items()))
+    return [f"validation/{name}", f"test/{name}"], goal
+
+
+def _best(job: JobView) -> Best | None:
+    names, goal = _headline(job.trainer)
+    for name in names:
+        if isinstance(value := (job.result or {}).get(name), int | float):
+            return Best(name=name, value=value, goal=goal)
+    return None
+
+
+def _goodness() -> ColumnElement[Any]:
+    by_trainer = {}
+    for trainer in TRAINERS:
+        names, goal = _headline(trainer)
+        score = func.coalesce(*(Job.result[name].as_float() for name in names))
+        by_trainer[trainer] = score if goal == "max" else -score
+    return case(by_trainer, value=Job.trainer)
+
+
+ORDERS: dict[str, Any] = {
+    "created": Job.number,
+    "name": func.lower(Job.name),
+    "status": Job.status,
+    "priority": Job.priority,
+    "best": _goodness(),
+}
+
+
 def view_jobs(session: Session, jobs: Sequence[Job]) -> list[JobView]:
     views = [JobView.model_validate(job) for job in jobs]
+    for view in views:
+        view.best = _best(view)
     if any(job.status == "queued" for job in jobs):
         fleet = Fleet(session)
         for job, view in zip(jobs, views, strict=True):
@@ -38,7 +88,6 @@ def view_job(session: Session, job: Job) -> JobView:
 
 
 def list_jobs(session: Session, wanted: JobFilter) -> Page[JobView]:
-    """Newest first."""
     query = select(Job).options(*map(selectinload, (Job.attempts, Job.tag_rows, Job.needs)))
     if wanted.status:
         query = query.where(Job.status.in_(wanted.status))
@@ -51,11 +100,18 @@ def list_jobs(session: Session, wanted: JobFilter) -> Page[JobView]:
     if wanted.q:
         searched = Job.id, Job.name, Job.dataset
         query = query.where(or_(*(each.icontains(wanted.q, autoescape=True) for each in searched)))
-    if wanted.cursor is not None:
+    by_number = wanted.sort == "-created"  # So that jobs submitted meanwhile shift no page.
+    if not by_number:
+        key = ORDERS[wanted.sort.removeprefix("-")]
+        key = key.desc() if wanted.sort.startswith("-") else key.asc()
+        query = query.order_by(key.nulls_last()).offset(wanted.cursor)
+    elif wanted.cursor is not None:
         query = query.where(Job.number < wanted.cursor)
     jobs = session.scalars(query.order_by(Job.number.desc()).limit(wanted.limit + 1)).all()
-    page = jobs[: wanted.limit]
-    return Page(items=view_jobs(session, page), next=str(page[-1].number) if jobs != page else None)
+    page, following = jobs[: wanted.limit], None
+    if jobs != page:
+        following = str(page[-1].number if by_number else (wanted.cursor or 0) + len(page))
+    return Page(items=view_jobs(session, page), next=following)
 
 
 def change_job(session: Session, caller: Caller, job_id: str, changes: JobChanges) -> Job:

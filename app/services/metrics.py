@@ -16,6 +16,7 @@ from app.schemas.events import MetricsEvent
 from app.schemas.outputs import MetricsView, SeriesView
 from app.services.events import AT_THE_END, add_events
 from app.tables import Extreme, Job, Point, Reading, Series
+from trainers.config import MAX_STEPS
 from trainers.protocol import Metrics
 
 BLOCK = 256
@@ -57,18 +58,20 @@ def _series_of(session: Session, job_id: str) -> Sequence[Series]:
 
 
 def _rows(
-    table: type[Reading], series: Series, after_step: int = -1
+    table: type[Reading], series: Series, after_step: int = -1, until_step: int = MAX_STEPS
 ) -> Select[int, float | None, float]:
     columns = select(table.step, table.value, table.time)
-    return columns.where(table.series_id == series.id, table.step > after_step)
+    return columns.where(
+        table.series_id == series.id, table.step > after_step, table.step <= until_step
+    )
 
 
 def _fetch(session: Session, query: Select[int, float | None, float]) -> list[Row]:
     return list(map(tuple, session.connection().execute(query)))  # type: ignore[arg-type]
 
 
-def _newest(session: Session, series: Series, count: int, after_step: int = -1) -> list[Row]:
-    query = _rows(Point, series, after_step).order_by(Point.step.desc()).limit(count)
+def _newest(session: Session, series: Series, count: int, *span: int) -> list[Row]:
+    query = _rows(Point, series, *span).order_by(Point.step.desc()).limit(count)
     return _fetch(session, query)[::-1]
 
 
@@ -128,12 +131,19 @@ def drop_metrics_after(session: Session, job: Job, step: int) -> None:
 
 
 def read_metrics(
-    session: Session, job: Job, names: Sequence[str], after_step: int, max_points: int
+    session: Session,
+    job: Job,
+    names: Sequence[str],
+    after_step: int,
+    max_points: int,
+    until_step: int = MAX_STEPS,
 ) -> MetricsView:
     found = {}
     for series in _series_of(session, job.id):
         if not names or series.name in names:
-            rows = downsample(_candidates(session, series, after_step, max_points), max_points)
+            rows = downsample(
+                _candidates(session, series, (after_step, until_step), max_points), max_points
+            )
             steps, values, times = zip(*rows, strict=True) if rows else ((), (), ())
             found[series.name] = SeriesView(
                 steps=list(steps), values=list(values), times=list(times)
@@ -141,15 +151,15 @@ def read_metrics(
     return MetricsView(status=job.status, series=found, result=job.result)
 
 
-def _candidates(session: Session, series: Series, after_step: int, max_points: int) -> list[Row]:
+def _candidates(
+    session: Session, series: Series, span: tuple[int, int], max_points: int
+) -> list[Row]:
     """Every point, or where the blocks' extremes fill a chart, those and the partial blocks."""
-    points = _rows(Point, series, after_step).order_by(Point.step)
+    points = _rows(Point, series, *span).order_by(Point.step)
     if max_points and series.count > max_points * BLOCK // 4:
-        extremes = _fetch(session, _rows(Extreme, series, after_step))
+        extremes = _fetch(session, _rows(Extreme, series, *span))
         if len(extremes) >= max_points // 2:
-            ends = _fetch(session, points.limit(BLOCK)) + _newest(
-                session, series, BLOCK, after_step
-            )
+            ends = _fetch(session, points.limit(BLOCK)) + _newest(session, series, BLOCK, *span)
             return sorted({*extremes, *ends}, key=itemgetter(0))
     return _fetch(session, points)
 

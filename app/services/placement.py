@@ -10,7 +10,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
-DeviceType = Literal["cuda", "cpu"]
+#: Each worker has one spare CPU slot, only for predictions that someone waits for.
+DeviceType = Literal["cuda", "cpu", "spare"]
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,7 @@ class Demand:
 
     @property
     def size(self) -> float:
-        return self.nodes * self.devices * self.share
+        return 0 if self.type == "spare" else self.nodes * self.devices * self.share
 
     def outranks(self, running: "Demand") -> bool:
         if self.priority != running.priority:

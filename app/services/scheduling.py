@@ -6,7 +6,8 @@ of one lock books devices, so none is booked twice and a job gets all of its nod
 
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 from sqlalchemy import String, cast, func, select
 from sqlalchemy.orm import Session, selectinload
@@ -22,7 +23,9 @@ from app.tables import Attempt, Job, Need, Worker
 POSTGRESQL_LOCK = 0x7465
 QUEUE_PAGE = 50
 #: If one job finds no room, no later one of its shape will.
-SHAPE = Job.trainer + " " + Job.owner + " " + cast(Job.resources, String)
+SHAPE = (
+    Job.trainer + " " + Job.owner + " " + cast(Job.resources, String) + cast(Job.instant, String)
+)
 
 
 class Contended(Exception):
@@ -55,36 +58,71 @@ def claim(database: Database, worker_id: str, lease_seconds: float) -> tuple[Job
 
 def next_move(session: Session, worker_id: str) -> Move | None:
     blocked: set[str] = set()
-    at_their_cap: set[str] = set()
-    fleet, board, settled = None, None, True
+    plan, settled = None, True
     for job in _queue(session, blocked):
-        fleet = fleet or Fleet(session)
-        demand, candidates = fleet.demand(job), [each.id for each in fleet.candidates(job)]
-        offer = None
-        if len(candidates) >= demand.nodes:
-            board = board or _board(fleet)
-            if job.device_cap and board.used_by[job.owner] + demand.size > job.device_cap:
-                at_their_cap.add(job.owner)  # Or their small jobs would starve this one.
-            if not (job.device_cap and job.owner in at_their_cap):
-                offer = board.offer(demand, candidates, worker_id)
-        if offer is None or board is None:
+        plan = plan or Plan(Fleet(session), worker_id)
+        move = plan.place(job)
+        if move is None:
             blocked.add(job.shape)
             continue
+        offer = move.offer
         if not offer.in_the_way and offer.slots[0].worker_id == worker_id:
-            return Move(job, demand, offer)
+            return move
         # Where an earlier job will start is not certain until it has.
         if offer.victims and settled:
-            return Move(job, demand, offer)
+            return move
         settled = settled and bool(offer.in_the_way)
         # Held for this job: nothing later in the queue outranks it.
-        board.book(Booking(demand), [(slot.worker_id, slot.name) for slot in offer.slots])
+        plan.board.book(Booking(move.demand), [(slot.worker_id, slot.name) for slot in offer.slots])
     return None
+
+
+class Plan:
+    def __init__(self, fleet: Fleet, worker_id: str) -> None:
+        self._fleet, self._worker_id = fleet, worker_id
+        self._at_their_cap: set[str] = set()
+
+    @cached_property
+    def board(self) -> Board:
+        board = Board(
+            Slot(worker.id, device["name"], device["type"])
+            for worker in self._fleet.workers
+            for device in worker.devices
+            if not device["foreign"]
+        )
+        for job in self._fleet.running:
+            demand = demand_of(job, job.device_type, job.started_at)
+            board.book(
+                Booking(demand, leaving=bool(job.stopping or job.yielding)),
+                [(seat["worker_id"], name) for seat in job.seats for name in seat["devices"]],
+            )
+        return board
+
+    def place(self, job: JobRow) -> Move | None:
+        demand = self._fleet.demand(job)
+        offer = self._offer(job, demand)
+        if job.instant and (offer is None or offer.in_the_way):
+            offer = self._offer(job, demand := replace(demand, type="spare"))
+        return Move(job, demand, offer) if offer else None
+
+    def _offer(self, job: JobRow, demand: Demand) -> Offer | None:
+        candidates = [worker.id for worker in self._fleet.candidates(job, demand)]
+        if len(candidates) < demand.nodes:
+            return None
+        if job.device_cap and demand.size:
+            if self.board.used_by[job.owner] + demand.size > job.device_cap:
+                self._at_their_cap.add(job.owner)  # Or their small jobs would starve this one.
+            if job.owner in self._at_their_cap:
+                return None
+        return self.board.offer(demand, candidates, self._worker_id)
 
 
 def _queue(session: Session, blocked: set[str]) -> Iterator[JobRow]:
     """The jobs that could start, in order, less the shapes that become blocked meanwhile."""
     ready = (
-        select(*DEMAND, Job.trainer, Job.not_before, Job.device_cap, SHAPE.label("shape"))
+        select(
+            *DEMAND, Job.trainer, Job.not_before, Job.device_cap, Job.instant, SHAPE.label("shape")
+        )
         .where(Job.status == "queued", Job.not_before <= now(session), ~Job.needs.any(Need.awaited))
         .order_by(Job.priority.desc(), Job.number)
         .limit(QUEUE_PAGE)
@@ -97,22 +135,6 @@ def _queue(session: Session, blocked: set[str]) -> Iterator[JobRow]:
         last = page[-1]
         later = (Job.priority == last.priority) & (Job.number > last.number)
         query = ready.where(later | (Job.priority < last.priority), SHAPE.not_in(blocked))
-
-
-def _board(fleet: Fleet) -> Board:
-    board = Board(
-        Slot(worker.id, device["name"], device["type"])
-        for worker in fleet.workers
-        for device in worker.devices
-        if not device["foreign"]
-    )
-    for job in fleet.running:
-        demand = demand_of(job, job.device_type, job.started_at)
-        board.book(
-            Booking(demand, leaving=bool(job.stopping or job.yielding)),
-            [(seat["worker_id"], name) for seat in job.seats for name in seat["devices"]],
-        )
-    return board
 
 
 def _start(

@@ -20,7 +20,12 @@ from app.tables import Job
 
 
 def submit(
-    backend: Backend, request: JobRequest, caller: Caller, idempotency_key: str | None
+    backend: Backend,
+    request: JobRequest,
+    caller: Caller,
+    idempotency_key: str | None,
+    *,
+    instant: bool = False,
 ) -> JobView:
     digest = hashlib.sha256(json.dumps(request.model_dump(), sort_keys=True).encode()).hexdigest()
     key = idempotency_key and f"{caller.owner}/{idempotency_key}"
@@ -28,6 +33,7 @@ def submit(
         return earlier
     job = resolve(backend, request, caller)
     job.id, job.idempotency_key, job.request_digest = secrets.token_hex(6), key, digest
+    job.instant = instant
     try:
         with backend.database.write() as session:
             steps = secure(session, job.needs)

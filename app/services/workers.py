@@ -37,6 +37,7 @@ def list_workers(session: Session) -> list[WorkerView]:
     for worker in fleet.workers:
         devices = [d | {"jobs": users.get((worker.id, d["name"]), {})} for d in worker.devices]
         jobs = sorted({job_id for device in devices for job_id in device["jobs"]})
+        devices = [device for device in devices if device["type"] != "spare"]
         status = "stopping" if worker.closing else "draining" if worker.draining else "ready"
         shown = {"devices": devices, "jobs": jobs, "status": status}
         views.append(WorkerView.model_validate(vars(worker) | worker.load | shown))

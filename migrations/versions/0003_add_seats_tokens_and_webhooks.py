@@ -72,6 +72,9 @@ def upgrade() -> None:
 
     with op.batch_alter_table("jobs", schema=None) as batch_op:
         batch_op.add_column(sa.Column("device_cap", sa.Integer(), nullable=True))
+        batch_op.add_column(
+            sa.Column("instant", sa.Boolean(), nullable=False, server_default=sa.false())
+        )
 
     op.execute("DELETE FROM workers")  # Each registers again within a second.
     with op.batch_alter_table("workers", schema=None) as batch_op:
@@ -99,6 +102,7 @@ def downgrade() -> None:
 
     with op.batch_alter_table("jobs", schema=None) as batch_op:
         batch_op.drop_column("device_cap")
+        batch_op.drop_column("instant")
 
     with op.batch_alter_table("attempts", schema=None) as batch_op:
         batch_op.add_column(sa.Column("worker", sa.VARCHAR()))

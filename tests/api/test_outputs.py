@@ -175,3 +175,13 @@ def test_a_link_reads_one_job_until_it_expires(api, server, at, park):
             time.sleep(1.1) or stranger.get(short["logs"]),
         ]
     assert [response.status_code for response in refused] == [401] * 6
+
+
+def test_a_span_of_steps_and_a_folder_of_files_can_be_asked_for(api, trained):
+    job = f"/jobs/{trained['id']}"
+    series = api.read(f"{job}/metrics", after_step=10, until_step=30)["series"]
+    assert series["train/loss"]["steps"] == [20, 30]
+    paths = [
+        each["path"] for each in api.read(f"{job}/artifacts", prefix="previews/crops/")["items"]
+    ]
+    assert paths == [f"previews/crops/{step:09d}.png" for step in (10, 20, 30, 40)]

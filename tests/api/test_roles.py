@@ -8,7 +8,7 @@ from tests.support.archives import zipped
 from tests.support.daemons import TOKEN, Api
 from tests.support.services import eventually
 
-OPEN = {"GET /healthz", "GET /readyz"}
+OPEN = {"GET /healthz", "GET /readyz", "POST /sign-in"}
 FOR_ADMINS = {
     "GET /tokens",
     "POST /tokens",
@@ -54,7 +54,7 @@ def test_every_route_serves_just_the_roles_that_it_should(server, issue, role):
             for method in operations:
                 walked.add(route := f"{method.upper()} {path}")
                 status = client.request(method, re.sub(r"\{\w+\}", "none", path)).status_code
-                reads = method == "get" or path.endswith("/links")
+                reads = method == "get" or path.endswith(("/links", "/sign-in"))
                 if route not in OPEN and role in (None, "wrong"):
                     assert status == 401, route
                 elif role != "admin" and (route in FOR_ADMINS or (role == "viewer" and not reads)):
@@ -134,6 +134,17 @@ def test_a_revoked_token_and_its_links_stop_working(api, issue, trained):
     api.call("DELETE", f"/tokens/{viewer.name}")
     api.call("POST", "/tokens", json={"name": viewer.name})
     assert viewer.get("/jobs").status_code == httpx.get(link, trust_env=False).status_code == 401
+
+
+def test_the_printed_link_signs_in_once(server, issue):
+    code = re.search(r"/#code=(\S+)", server.log.read_text())[1]
+
+    def sign_in(code):
+        return httpx.post(f"{server.url}/sign-in", json={"code": code}, trust_env=False).json()
+
+    assert [sign_in(each).get("token") for each in ("wrong", code, code)] == [None, TOKEN, None]
+    me = issue(owner="vision").read("/me")
+    assert me == {"owner": "vision", "role": "member", "max_priority": 0, "max_devices": None}
 
 
 def test_no_token_reaches_a_log_or_the_disk(api, server, issue, shared_words):

@@ -14,10 +14,10 @@ import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
 
 from trainers.engine.context import Context
+from trainers.files import IMAGE_FORMATS
 
 #: Part of every cache key: raise it when decoding changes.
 CACHE_VERSION = 1
-FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP")
 #: What Pillow raises for a bad file.
 UNREADABLE = (OSError, ValueError, SyntaxError, Image.DecompressionBombError)
 #: A failing disk or share must end the job, not be cached as a verdict on its samples.
@@ -49,7 +49,7 @@ class Images:
 
 def open_image(file: Picture) -> Image.Image:
     """A picture as a viewer shows it: upright, in 8 bits, on white where it is transparent."""
-    with Image.open(file, formats=FORMATS) as opened:
+    with Image.open(file, formats=IMAGE_FORMATS) as opened:
         opened.load()
         ImageOps.exif_transpose(opened, in_place=True)
     image: Image.Image = opened

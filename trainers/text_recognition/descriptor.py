@@ -16,4 +16,5 @@ TEXT_RECOGNITION = Descriptor(
     check_dataset=check_dataset,
     write_sample="trainers.text_recognition.sample:write_sample",
     sample_size=4000,
+    predicts_from="image",
 )
