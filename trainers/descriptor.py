@@ -27,6 +27,8 @@ class Descriptor:
     write_sample: str
     #: How many samples the `small` preset needs to learn from generated data.
     sample_size: int
+    #: The one of `best` that stands for a job in lists, if not the first.
+    headline: str | None = None
     #: What POST /predict takes. A prompt becomes `config.prompts`, as [{"text": …}].
     predicts_from: Literal["image", "prompt", "files"] | None = None
     #: The settings that an uploaded file or folder of published weights implies; None if they

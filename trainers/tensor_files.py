@@ -3,6 +3,7 @@
 import json
 import pickletools
 import zipfile
+import zlib
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -17,6 +18,7 @@ FORMAT_VERSION = 1
 LEGACY_START = b"\x80\x02\x8a\x0a\x6c\xfc\x9c\x46\xf9\x20\x6a\xa8\x50\x19"
 LEGACY_PICKLES = 4
 MAX_PICKLE_BYTES = 2**25
+DAMAGED = ValueError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error
 
 
 def read_about(file: Path) -> dict[str, Any] | None:
@@ -42,7 +44,9 @@ def is_safetensors(file: Path) -> bool:
 
 
 def is_torch_file(file: Path) -> bool:
-    return any(True for _ in _pickles(file))
+    with suppress(*DAMAGED):
+        return any(True for _ in _pickles(file))
+    return False
 
 
 def tensor_names(file: Path) -> set[str]:
@@ -51,7 +55,7 @@ def tensor_names(file: Path) -> set[str]:
         with safe_open(file, "np") as opened:
             return set(opened.keys())
     names: set[str] = set()
-    with suppress(ValueError, zipfile.BadZipFile):
+    with suppress(*DAMAGED):
         for pickle in _pickles(file):
             names.update(text for _, text, _ in pickletools.genops(pickle) if isinstance(text, str))
     return names

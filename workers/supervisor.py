@@ -103,8 +103,10 @@ class Supervisor(threading.Thread):
 
     def _run_processes(self, stack: ExitStack) -> None:
         try:
+            if self._stopping.is_set():
+                raise Abandoned
             tasks = self._gather_tasks(stack)
-        except Abandoned:  # Asked to stop while its inputs were out of reach.
+        except Abandoned:  # Asked to stop before it had its inputs.
             self._recorder.record([Stopped()])
             return
         try:

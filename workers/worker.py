@@ -57,7 +57,8 @@ class Worker:
             threading.Event(),
         )
         self._closing = False
-        self._claiming = threading.Lock()
+        #: Set by a tick that began after `stop`, and so has found all of this worker's seats.
+        self._all_found = threading.Event()
         self._busy_at, self._rested_at = time.monotonic(), 0.0
         #: Since when, and when last, the database has answered without a break.
         self._in_touch_since, self._in_touch_at = math.inf, -math.inf
@@ -86,19 +87,21 @@ class Worker:
         """Have each job save a checkpoint and go back to the queue, unless `hurry` is set."""
         self._closing = True
         self._wake.set()
-        with self._claiming:  # A claim that is under way gets its supervisor first.
-            pass
         supervisors = list(self._running.values())
         if supervisors:
             log.info("saving %d running job(s); signal again to stop at once", len(supervisors))
         for supervisor in supervisors:
             supervisor.stop()
         deadline = time.monotonic() + self._backend.settings.shutdown_seconds
-        while self._running and time.monotonic() < deadline and not hurry.wait(0.05):
+        while (
+            (not self._all_found.is_set() or self._running)
+            and time.monotonic() < deadline
+            and not hurry.wait(0.05)
+        ):
             pass
         self._closed.set()
         self._wake.set()
-        for supervisor in supervisors:
+        for supervisor in list(self._running.values()):
             supervisor.abandon()
             supervisor.join(1)
         with suppress(*UNAVAILABLE), self._backend.database.write() as session:
@@ -108,7 +111,10 @@ class Worker:
     def _keep_ticking(self) -> None:
         while not self._closed.is_set():
             self._wake.clear()
+            closing = self._closing
             self._try(self._tick)
+            if closing:
+                self._all_found.set()
             owed = self._asked.is_set() and not self._failing
             rest = max(AGAIN_SECONDS, self._rested_at - time.monotonic()) if owed else math.inf
             self._wake.wait(min(rest, self._tick_seconds))
@@ -149,15 +155,18 @@ class Worker:
         for lease in running.keys() - held.keys():
             running[lease].abandon()
         for lease, each in held.items():
-            if lease not in running and lease not in over:
-                self._take_seat(*self._read_attempt(lease))
-            if each.stopping and (supervisor := self._running.get(lease)):
-                supervisor.stop()
+            stopping = each.stopping or self._closing
+            if lease not in running and lease not in over and (each.ready or stopping):
+                self._take_seat(*self._read_attempt(lease), stopping=stopping)
+            elif stopping and lease in running:
+                running[lease].stop()
         if self._has_been_in_touch_for_a_lease():
             with database.write() as session:
                 if end_lost_attempts(session):
                     self._asked.set()
-        if self._asked.is_set() or self._backend.settings.poll:
+        # A message wakes one worker, but the plan may be for another's GPUs.
+        has_gpus = any(device.type == "cuda" for device in self._devices)
+        if self._asked.is_set() or self._backend.settings.poll or has_gpus:
             self._asked.clear()
             self._claim()
         if held or self._running:
@@ -197,12 +206,11 @@ class Worker:
             self._asked.set()
             return
         try:
-            with self._claiming:
-                while not self._closing and (
-                    claimed := claim(self._backend.database, self._id, self._held_seconds)
-                ):
-                    self._take_seat(*claimed)
-                    began = time.monotonic()
+            while not self._closing and (
+                claimed := claim(self._backend.database, self._id, self._held_seconds)
+            ):
+                self._take_seat(*claimed)
+                began = time.monotonic()
         except Contended:
             self._asked.set()
         self._rested_at = time.monotonic() + min(1, REST_FACTOR * (time.monotonic() - began))
@@ -213,7 +221,9 @@ class Worker:
             session.refresh(job, ["needs", "attempts"])
             return job, job.attempts[lease.attempt - 1]
 
-    def _take_seat(self, job: tables.Job, attempt: tables.Attempt) -> None:
+    def _take_seat(
+        self, job: tables.Job, attempt: tables.Attempt, *, stopping: bool = False
+    ) -> None:
         """Not while an ended attempt's process still has the devices; a later tick comes back."""
         node = [each["worker_id"] for each in attempt.seats].index(self._id)
         devices = [each for each in self._devices if each.name in attempt.seats[node]["devices"]]
@@ -224,7 +234,7 @@ class Worker:
         folder = self._attempts_folder / f"{job.id}-{attempt.number}"
         supervisor = Supervisor(self._backend, seat, folder, self._reserve, self._forget)
         self._running[seat.lease] = supervisor
-        if self._closing:
+        if stopping:
             supervisor.stop()
         supervisor.start()
 

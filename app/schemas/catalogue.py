@@ -36,6 +36,7 @@ class DatasetRequest(StrictModel):
     name: Name
     path: Line | None = Field(None, description="A folder that the server and workers can read.")
     sample: Line | None = Field(None, description="Or a trainer to generate sample data for.")
+    follow_links: bool = Field(False, description="Let members use a folder whose links lead out.")
 
     @model_validator(mode="after")
     def _check_source(self) -> Self:
@@ -48,6 +49,7 @@ class DatasetView(Answer):
     name: str = Field(examples=["words"])
     source: Literal["path", "sample", "upload", "input"]
     path: str | None
+    follow_links: bool
     owner: str
     created_at: Time
 

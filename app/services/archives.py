@@ -110,7 +110,10 @@ def _extract(entry: Entry, folder: Path) -> bool:
 
 
 def is_archive(file: BinaryIO) -> bool:
-    return _is_zip(file) or tarfile.is_tarfile(file)
+    try:
+        return _is_zip(file) or tarfile.is_tarfile(file)
+    except DAMAGED:
+        return True  # Unpacking it says what is wrong.
 
 
 def _is_zip(file: BinaryIO) -> bool:

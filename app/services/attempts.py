@@ -38,18 +38,31 @@ class Held:
     lease: Lease
     node: int
     stopping: bool
+    #: A node after the first has nothing to do until the first is ready to meet it.
+    ready: bool
 
 
 def held_by(session: Session, worker_id: str) -> list[Held]:
-    """A node after the first has nothing to do until the first is ready to meet it."""
     rows = session.execute(
-        select(Attempt.job_id, Attempt.number, Attempt.seats, Attempt.yielding, Job.stopping)
+        select(
+            Attempt.job_id,
+            Attempt.number,
+            Attempt.seats,
+            Attempt.yielding,
+            Attempt.meeting,
+            Job.stopping,
+        )
         .join(Job)
         .where(Attempt.lease_until.is_not(None))
-        .where((Attempt.worker_id == worker_id) | Attempt.meeting.is_not(None))
+        .where((Attempt.worker_id == worker_id) | (Job.resources["nodes"].as_integer() > 1))
     )
     return [
-        Held(Lease(row.job_id, row.number), node, bool(row.stopping or row.yielding))
+        Held(
+            Lease(row.job_id, row.number),
+            node,
+            bool(row.stopping or row.yielding),
+            node == 0 or row.meeting is not None,
+        )
         for row in rows
         for node, seat in enumerate(row.seats)
         if seat["worker_id"] == worker_id

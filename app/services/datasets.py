@@ -3,7 +3,7 @@
 import os
 import pkgutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -65,6 +65,36 @@ def _existing_folder(path: str) -> Path:
     return Path(path)
 
 
+def confine(backend: Backend, caller: Caller, reference: str | None) -> None:
+    """Only an admin's job may read beyond a dataset. Uploads and samples hold no links."""
+    if caller.is_admin or reference is None:
+        return
+    if reference.startswith("/"):
+        caller.require_admin(f"name a path such as {reference}; give a dataset's name")
+    with backend.database.read() as session:
+        dataset = session.get(Dataset, reference)
+    if dataset and dataset.path and not dataset.follow_links:
+        root = os.path.realpath(dataset.path)
+        for link in _links_below(root):
+            if not Path(os.path.realpath(link)).is_relative_to(root):
+                caller.require_admin(
+                    f"use {reference!r}, since its link {os.path.relpath(link, root)} leads out of "
+                    "it; an admin can register it with follow_links"
+                )
+
+
+def _links_below(root: str) -> Iterator[str]:
+    folders = [root]
+    while folders:
+        # A worker could not read an unreadable folder either; a missing one is reported later.
+        with suppress(OSError), os.scandir(folders.pop()) as entries:
+            for entry in entries:
+                if entry.is_symlink():
+                    yield entry.path
+                elif entry.is_dir():
+                    folders.append(entry.path)
+
+
 def create_dataset(backend: Backend, request: DatasetRequest, caller: Caller) -> Dataset:
     owner = caller.owner
     refuse_taken_name(backend, Dataset, request.name)
@@ -74,7 +104,9 @@ def create_dataset(backend: Backend, request: DatasetRequest, caller: Caller) ->
             path = str(_existing_folder(request.path))
         except DataError as error:
             raise Invalid({"path": str(error)}) from None
-        return register(backend, Dataset(name=request.name, source="path", path=path, owner=owner))
+        dataset = Dataset(name=request.name, source="path", path=path, owner=owner)
+        dataset.follow_links = request.follow_links
+        return register(backend, dataset)
     descriptor = get_descriptor(request.sample, "sample")
     write = pkgutil.resolve_name(descriptor.write_sample)
     dataset = Dataset(name=request.name, source="sample", owner=owner)

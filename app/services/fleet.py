@@ -4,19 +4,26 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
+from itertools import takewhile
 from typing import Any
 
-from sqlalchemy import Row, select
+from sqlalchemy import ColumnElement, Row, select
 from sqlalchemy.orm import Session
 
 from app.database import now
 from app.services.placement import Demand, DeviceType
-from app.tables import Attempt, Job, Worker
+from app.tables import Attempt, Job, Need, Worker
 
 NOUNS = {"cuda": "GPU", "cpu": "CPU slot", "spare": "spare CPU slot"}
 #: All that placing a job needs of it.
-DEMAND = Job.id, Job.number, Job.priority, Job.owner, Job.kind, Job.resources
+DEMAND = Job.id, Job.number, Job.priority, Job.owner, Job.kind, Job.resources, Job.instant
+QUEUE_ORDER = Job.priority.desc(), Job.number
+JOBS_EXPLAINED = 200
 JobRow = Row[*tuple[Any, ...]]
+
+
+def is_ready(time: float) -> ColumnElement[bool]:
+    return (Job.status == "queued") & (Job.not_before <= time) & ~Job.needs.any(Need.awaited)
 
 
 def preempted_by(job_id: str) -> str:
@@ -25,6 +32,10 @@ def preempted_by(job_id: str) -> str:
 
 def count_of(worker: Worker, kind: DeviceType) -> int:
     return sum(device["type"] == kind for device in worker.devices)
+
+
+def may_use_spare(job: Job | JobRow) -> bool:
+    return job.instant and job.resources["device"] != "cuda"
 
 
 def demand_of(job: Job | JobRow, kind: DeviceType, since: float) -> Demand:
@@ -40,6 +51,7 @@ def demand_of(job: Job | JobRow, kind: DeviceType, since: float) -> Demand:
         devices=math.ceil(devices),
         share=min(devices, 1) if kind == "cuda" else 1,
         resumes=job.kind == "train",
+        instant=job.instant,
     )
 
 
@@ -82,7 +94,7 @@ class Fleet:
         if job.not_before > self.time:
             seconds = job.not_before - self.time
             return f"retry {job.retries} of {job.max_retries}, in {seconds:.0f} s"
-        demand = replace(self.demand(job), type="spare") if job.instant else self.demand(job)
+        demand = replace(self.demand(job), type="spare") if may_use_spare(job) else self.demand(job)
         candidates = self.candidates(job, demand)
         if len(candidates) < demand.nodes:
             return self._explain_lack(job, demand)
@@ -92,9 +104,24 @@ class Fleet:
         used = sum(each.size for each in own)
         if job.device_cap and used + demand.size > job.device_cap:
             return f"its owner's jobs, which use {used:g} of the {job.device_cap:g} devices allowed"
+        if job.device_cap and (held := self._held_by_cap(job, used)):
+            return f"its owner's job {held.id}, which is ahead of it and waits under their cap"
         foreign = sum(device["foreign"] for worker in candidates for device in worker.devices)
         others = f"; other programs fill {foreign}" if foreign and demand.type == "cuda" else ""
         return _describe(demand, "free ") + others
+
+    @cached_property
+    def _capped(self) -> Sequence[JobRow]:
+        """The first of the queued jobs that have a cap."""
+        query = select(*DEMAND, Job.not_before, Job.device_cap).where(
+            Job.device_cap > 0, is_ready(self.time)
+        )
+        return self._session.execute(query.order_by(*QUEUE_ORDER).limit(JOBS_EXPLAINED)).all()
+
+    def _held_by_cap(self, job: Job, used: float) -> JobRow | None:
+        ahead = takewhile(lambda each: each.id != job.id, self._capped)
+        own = (each for each in ahead if each.owner == job.owner)
+        return next((each for each in own if used + self.demand(each).size > each.device_cap), None)
 
     def _explain_lack(self, job: Job, demand: Demand) -> str:
         workers, name = self._named(job), job.resources["worker"]

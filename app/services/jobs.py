@@ -42,7 +42,9 @@ class JobFilter(BaseModel):
 
 def _headline(trainer: str) -> tuple[list[str], Literal["max", "min"]]:
     """The names that a job's main score may have in its result, and its goal."""
-    name, goal = next(iter(TRAINERS[trainer].best.items()))
+    descriptor = TRAINERS[trainer]
+    name = descriptor.headline or next(iter(descriptor.best))
+    goal = descriptor.best[name]
     return [f"validation/{name}", f"test/{name}"], goal
 
 

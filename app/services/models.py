@@ -2,9 +2,9 @@
 
 import shutil
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
-from pydantic import ValidationError
+from pydantic import BaseModel, Field
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
@@ -18,17 +18,28 @@ from app.services.checkpoints import find_checkpoint, is_sound
 from app.services.needs import find_source
 from app.services.status import get_job
 from app.tables import FINAL, Job, Model, Need
+from trainers.config import MAX_STEPS
 from trainers.errors import JobError
 from trainers.files import is_clutter, unwrap
 from trainers.protocol import WEIGHTS_FILE
 from trainers.references import ITSELF
 from trainers.registry import TRAINERS
+from trainers.strict import Line
 from trainers.tensor_files import is_safetensors, is_torch_file, read_about
 
 
 class BadWeights(Problem):
     def __init__(self, detail: str) -> None:
         super().__init__(422, "bad_weights", detail)
+
+
+class About(BaseModel):
+    """What a checkpoint says of itself. An uploaded one may say anything."""
+
+    trainer: Line
+    config: dict[str, Any]
+    step: int = Field(ge=0, le=MAX_STEPS)
+    fingerprint: dict[Line, Line]
 
 
 def name_checkpoint(backend: Backend, request: ModelRequest, owner: str) -> Model:
@@ -93,24 +104,27 @@ def _describe(model: Model, folder: Path) -> None:
     if not any(is_safetensors(file) or is_torch_file(file) for file in files):
         raise BadWeights("the archive holds no safetensors or torch file")
     model.path = path.relative_to(folder).as_posix()
+    if not model.path.isprintable():
+        raise BadWeights(f"the name {model.path!a} is not UTF-8 text; rename it")
     model.size = sum(file.stat().st_size for file in files)
     model.imported = False
     try:
         _recognise(model, path)
     except JobError as error:
         raise BadWeights(str(error)) from None
-    except (ValidationError, ValueError, KeyError, TypeError) as error:
-        raise BadWeights(f"the checkpoint's description is damaged: {error}") from None
+    except (ValueError, RecursionError, KeyError, TypeError) as error:
+        raise BadWeights(f"the checkpoint's description is damaged: {error!a:.300}") from None
 
 
 def _recognise(model: Model, path: Path) -> None:
     """Weights of no trainer are kept too: a trunk or an encoder that a config will name."""
     if about := read_about(path):
-        if about["trainer"] not in TRAINERS:
-            raise BadWeights(f"this server has no trainer {about['trainer']!r}")
-        TRAINERS[about["trainer"]].config.model_validate(about["config"])
-        model.trainer, model.config = about["trainer"], about["config"]
-        model.step, model.fingerprint = int(about["step"]), dict(about["fingerprint"])
+        ours = About.model_validate(about)
+        if ours.trainer not in TRAINERS:
+            raise BadWeights(f"this server has no trainer {ours.trainer!r}")
+        TRAINERS[ours.trainer].config.model_validate(ours.config)
+        model.trainer, model.config = ours.trainer, ours.config
+        model.step, model.fingerprint = ours.step, ours.fingerprint
         return
     for descriptor in TRAINERS.values():
         if descriptor.recognise and (implied := descriptor.recognise(path)) is not None:

@@ -6,7 +6,7 @@ nobody, because it may later evict the jobs that overtook it, as it may any of a
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -31,6 +31,8 @@ class Demand:
     share: float
     #: Only training goes on where it stopped.
     resumes: bool
+    #: Someone waits for its answer.
+    instant: bool
 
     @property
     def size(self) -> float:
@@ -39,7 +41,7 @@ class Demand:
     def outranks(self, running: "Demand") -> bool:
         if self.priority != running.priority:
             return self.priority > running.priority
-        return self.number < running.number and self.since <= running.since
+        return self.number < running.number and self.since <= running.since and not running.instant
 
 
 @dataclass
@@ -57,6 +59,10 @@ class Slot:
     name: str
     type: DeviceType
     bookings: list[Booking] = field(default_factory=list)
+
+    @property
+    def room(self) -> float:
+        return 1 - sum(each.demand.share for each in self.bookings)
 
 
 @dataclass(frozen=True)
@@ -105,26 +111,50 @@ class Board:
                 slot.bookings.append(booking)
 
     def offer(self, demand: Demand, worker_ids: Sequence[str], preferred: str) -> Offer | None:
-        """The cheapest room on these workers. Where it is free, `preferred` comes first."""
-        offers = {each: self._on_worker(demand, each) for each in worker_ids}
-        ranked = sorted(
-            (offer.cost, bool(offer.in_the_way) or worker_id != preferred, worker_id, offer)
-            for worker_id, offer in offers.items()
-            if offer
-        )
-        chosen = [offer for *_, offer in ranked[: demand.nodes]]
+        """The cheapest room on these workers. Among equal free ones, `preferred` comes first."""
+
+        def rank(offer: Offer) -> tuple[object, ...]:
+            worker_id = offer.slots[0].worker_id
+            if offer.in_the_way:  # Every worker must choose the same victims.
+                return offer.cost, worker_id
+            # The fullest worker first, which keeps whole ones free for large jobs.
+            return offer.cost, self._free_gpus(demand, worker_id), worker_id != preferred, worker_id
+
+        offers = filter(None, (self._on_worker(demand, each) for each in worker_ids))
+        chosen = sorted(offers, key=rank)[: demand.nodes]
         return Offer.of(chosen) if len(chosen) == demand.nodes else None
+
+    def _free_gpus(self, demand: Demand, worker_id: str) -> float:
+        slots = self._slots[worker_id].values() if demand.type == "cuda" else ()
+        return sum(slot.room for slot in slots if slot.type == "cuda")
 
     def _on_worker(self, demand: Demand, worker_id: str) -> Offer | None:
         slots = [slot for slot in self._slots[worker_id].values() if slot.type == demand.type]
-        offers = sorted(filter(None, (_in_slot(demand, slot) for slot in slots)), key=_preference)
-        return Offer.of(offers[: demand.devices]) if len(offers) >= demand.devices else None
+
+        def cheapest(victims: Container[str] | None) -> Offer | None:
+            found = filter(None, (_in_slot(demand, slot, victims) for slot in slots))
+            offers = sorted(found, key=_preference)[: demand.devices]
+            return Offer.of(offers) if len(offers) == demand.devices else None
+
+        # A victim frees all of its slots, which may make another one needless.
+        offer = cheapest(None)
+        for spared in (
+            sorted(offer.victims.values(), key=_expendable, reverse=True) if offer else ()
+        ):
+            assert offer
+            offer = cheapest(offer.victims.keys() - {spared.demand.job_id}) or offer
+        return offer
 
 
-def _in_slot(demand: Demand, slot: Slot) -> Offer | None:
-    room, in_the_way = 1 - sum(each.demand.share for each in slot.bookings), []
-    movable = (each for each in slot.bookings if each.leaving or demand.outranks(each.demand))
-    for booking in sorted(movable, key=_expendable):
+def _in_slot(demand: Demand, slot: Slot, victims: Container[str] | None) -> Offer | None:
+    """`victims`, if given, are the only jobs to evict."""
+
+    def is_movable(booking: Booking) -> bool:
+        allowed = victims is None or booking.demand.job_id in victims
+        return booking.leaving or (allowed and demand.outranks(booking.demand))
+
+    room, in_the_way = slot.room, []
+    for booking in sorted(filter(is_movable, slot.bookings), key=_expendable):
         if room < demand.share:
             room += booking.demand.share
             in_the_way.append(booking)
@@ -139,4 +169,4 @@ def _expendable(booking: Booking) -> tuple[bool, int, bool, int]:
 def _preference(offer: Offer) -> tuple[object, ...]:
     """The youngest victim first, and fractions on the fullest GPU, to keep whole ones free."""
     oldest = min((each.demand.number for each in offer.in_the_way), default=0)
-    return offer.cost, -oldest, -sum(each.demand.share for each in offer.slots[0].bookings)
+    return offer.cost, -oldest, offer.slots[0].room

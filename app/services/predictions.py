@@ -3,7 +3,6 @@
 import json
 import secrets
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -66,13 +65,21 @@ def submit_body(
     if descriptor.predicts_from == "prompt":
         return submit_prompt(backend, caller, weights, body)
     body.seek(0)
-    with suppress(UnidentifiedImageError, Image.DecompressionBombError):
-        kind = str(Image.open(body, formats=IMAGE_FORMATS).format).lower().replace("mpo", "jpeg")
-        return submit_files(backend, caller, weights, [(f"input.{kind}", body)])
+    if suffix := _image_suffix(body):
+        return submit_files(backend, caller, weights, [(f"input.{suffix}", body)])
     if not is_archive(body):
         ways = "curl --data-binary @file URL, or several with -F file=@one -F file=@other"
         raise Invalid({"body": f"this is no image, zip or tar; send one with {ways}"})
     return _submit_folder(backend, caller, weights, lambda to: unpack(body, to, backend.settings))
+
+
+def _image_suffix(body: BinaryIO) -> str | None:
+    try:
+        return str(Image.open(body, formats=IMAGE_FORMATS).format).lower().replace("mpo", "jpeg")
+    except UnidentifiedImageError:
+        return None
+    except (OSError, ValueError, Image.DecompressionBombError) as error:
+        raise Invalid({"body": f"cannot read the image: {error}"}) from None
 
 
 def submit_files(

@@ -11,7 +11,7 @@ from app.backend import Backend
 from app.errors import Forbidden, Invalid
 from app.schemas.jobs import JobRequest, Resources
 from app.services.access import Caller
-from app.services.datasets import dataset_folder
+from app.services.datasets import confine, dataset_folder
 from app.services.needs import Source, find_source
 from app.services.trainers import get_descriptor
 from app.tables import Job, Need
@@ -30,8 +30,7 @@ def resolve(backend: Backend, request: JobRequest, caller: Caller) -> Job:
     if source:
         _check_trainer(source, descriptor.name, "weights")
     dataset = request.dataset or (source.dataset if source and request.kind != "predict" else None)
-    if dataset and dataset.startswith("/"):
-        caller.require_admin(f"name a path such as {dataset}; give a dataset's name")
+    confine(backend, caller, dataset)
     config = _resolve_config(request, descriptor, source, dataset)
     needs = [source.need("weights")] if source else []
     for key, reference in config.references(source.config if source else {}).items():

@@ -14,10 +14,19 @@ from sqlalchemy.orm import Session, selectinload
 
 from app.database import Database, now
 from app.services.attempts import ask_to_yield
-from app.services.fleet import DEMAND, Fleet, JobRow, demand_of, preempted_by
+from app.services.fleet import (
+    DEMAND,
+    QUEUE_ORDER,
+    Fleet,
+    JobRow,
+    demand_of,
+    is_ready,
+    may_use_spare,
+    preempted_by,
+)
 from app.services.placement import Board, Booking, Demand, Offer, Slot
 from app.services.status import set_status
-from app.tables import Attempt, Job, Need, Worker
+from app.tables import Attempt, Job, Worker
 
 #: Any number, as long as all processes agree.
 POSTGRESQL_LOCK = 0x7465
@@ -101,7 +110,7 @@ class Plan:
     def place(self, job: JobRow) -> Move | None:
         demand = self._fleet.demand(job)
         offer = self._offer(job, demand)
-        if job.instant and (offer is None or offer.in_the_way):
+        if may_use_spare(job) and (offer is None or offer.in_the_way):
             offer = self._offer(job, demand := replace(demand, type="spare"))
         return Move(job, demand, offer) if offer else None
 
@@ -120,11 +129,9 @@ class Plan:
 def _queue(session: Session, blocked: set[str]) -> Iterator[JobRow]:
     """The jobs that could start, in order, less the shapes that become blocked meanwhile."""
     ready = (
-        select(
-            *DEMAND, Job.trainer, Job.not_before, Job.device_cap, Job.instant, SHAPE.label("shape")
-        )
-        .where(Job.status == "queued", Job.not_before <= now(session), ~Job.needs.any(Need.awaited))
-        .order_by(Job.priority.desc(), Job.number)
+        select(*DEMAND, Job.trainer, Job.not_before, Job.device_cap, SHAPE.label("shape"))
+        .where(is_ready(now(session)))
+        .order_by(*QUEUE_ORDER)
         .limit(QUEUE_PAGE)
     )
     query = ready

@@ -76,6 +76,11 @@ def upgrade() -> None:
             sa.Column("instant", sa.Boolean(), nullable=False, server_default=sa.false())
         )
 
+    with op.batch_alter_table("datasets", schema=None) as batch_op:
+        batch_op.add_column(
+            sa.Column("follow_links", sa.Boolean(), nullable=False, server_default=sa.false())
+        )
+
     op.execute("DELETE FROM workers")  # Each registers again within a second.
     with op.batch_alter_table("workers", schema=None) as batch_op:
         batch_op.add_column(sa.Column("address", sa.String(), nullable=False))
@@ -89,6 +94,9 @@ def upgrade() -> None:
 
 
 def downgrade() -> None:
+    with op.batch_alter_table("datasets", schema=None) as batch_op:
+        batch_op.drop_column("follow_links")
+
     op.execute("DELETE FROM workers")  # Each registers again within a second.
     with op.batch_alter_table("workers", schema=None) as batch_op:
         batch_op.add_column(sa.Column("gpus", sa.INTEGER(), nullable=False))

@@ -1,4 +1,5 @@
 import io
+import json
 
 import pytest
 import safetensors.torch
@@ -11,6 +12,12 @@ def torch_file(content, **options):
     out = io.BytesIO()
     torch.save(content, out, **options)
     return out.getvalue()
+
+
+def checkpoint(**changes):
+    about = {"trainer": "text_recognition", "config": {"steps": 1}, "step": 1, "fingerprint": {}}
+    metadata = {"traindock_format": "1", "traindock": json.dumps(about | changes)}
+    return safetensors.torch.save({}, metadata)
 
 
 def test_a_named_checkpoint_outlives_its_job(api, words):
@@ -70,13 +77,16 @@ def test_weights_of_no_trainer_are_kept_but_are_no_starting_point(api, content):
         (zipped({"notes.txt": "hello"}), "holds no safetensors"),
         (safetensors.torch.save({}, {"traindock_format": "99"}), "newer traindock"),
         (safetensors.torch.save({}, {"traindock_format": "1", "traindock": "[1]"}), "damaged"),
+        (checkpoint(step=10**30), "damaged"),
+        (checkpoint(fingerprint={"a": "\ud800"}), "damaged"),
+        (torch_file({}).replace(b"PK\x01\x02", b"PK\x01\x03"), "cannot unpack"),
     ],
-    ids=["empty", "cut", "no weights", "newer", "forged"],
+    ids=["empty", "cut", "no weights", "newer", "forged", "step", "text", "damaged torch"],
 )
 def test_a_bad_upload_is_refused_and_leaves_nothing(api, server, content, cause):
     before = set((server.home / "files").rglob("models/*"))
     refused = api.put("/models/bad", content=content).json()
-    assert refused["code"] == "bad_weights"
+    assert refused["code"] in ("bad_weights", "bad_archive")
     assert cause in refused["detail"]
     assert set((server.home / "files").rglob("models/*")) == before
 

@@ -1,3 +1,4 @@
+import gzip
 import json
 
 import httpx
@@ -50,6 +51,8 @@ def test_it_runs_beside_training_with_the_checkpoint_so_far(api, words, crop):
     ("body", "cause"),
     [
         ({"content": b"words"}, "no image, zip or tar"),
+        ({"content": b"\xff\xd8\xff\xe0\x00\x10JF"}, "cannot read the image"),
+        ({"content": gzip.compress(bytes(9999))[:14]}, "cannot unpack"),
         ({"content": zipped({"notes.txt": ""})}, "holds no images"),
         ({"files": {"f": ("../a.jpg", b"")}}, "leaves the"),
         ({"files": {"f": ("a.jpg", b"broken")}}, "nothing usable"),

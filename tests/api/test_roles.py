@@ -115,6 +115,17 @@ def test_a_member_cannot_have_a_worker_read_outside_a_dataset(
             assert member.post("/jobs", json=train | {"config": config}).status_code == 422
 
 
+def test_nor_through_a_link_unless_an_admin_allows_it(api, issue, words, tmp_path):
+    member = issue()
+    (tmp_path / "more").symlink_to(words)
+    (tmp_path / "gt.txt").write_text("more/test/00000.jpg\tword\n")
+    for name, status in ("linked", 403), ("trusted", 200):
+        folder = {"name": name, "path": str(tmp_path), "follow_links": name == "trusted"}
+        api.call("POST", "/datasets", json=folder)
+        job = {"trainer": "text_recognition", "dataset": name}
+        assert member.post("/jobs?dry_run=true", json=job).status_code == status
+
+
 def test_nor_through_a_label_file(api, issue, words):
     member, outside = issue(), words / "test/00000.jpg"
     lines = f"a.jpg\tab\nb.jpg\tcd\n{outside}\tef\n{'../' * 20}{outside}\tgh\n"

@@ -90,6 +90,22 @@ def test_a_higher_priority_preempts_the_lowest_and_youngest_only(backend, new_jo
     assert list(take_all(backend, box)) == [urgent]
 
 
+def test_a_victim_that_frees_enough_spares_the_others(backend, new_job):
+    box = worker("a", gpus=4)
+    large, _ = new_job(resources={"devices": 3}), new_job()
+    take_all(backend, box)
+    new_job(resources={"devices": 2}, priority=5)
+    assert (take(backend, box), stopping(backend, box)) == (None, {large})
+
+
+def test_a_small_job_leaves_an_empty_worker_to_a_large_one(backend, new_job):
+    used, empty = register(backend, worker("a", gpus=2), worker("b", gpus=2))
+    new_job(priority=-1)
+    take(backend, used)
+    small, large = new_job(), new_job(resources={"devices": 2})
+    assert (list(take_all(backend, empty)), list(take_all(backend, used))) == ([large], [small])
+
+
 def test_a_job_that_comes_back_preempts_none_of_its_priority(backend, new_job):
     a, b = register(backend, worker("a"), worker("b"))
     new_job(), new_job()
@@ -126,6 +142,7 @@ def test_a_tokens_cap_holds_its_jobs_back_in_their_order(backend, new_job, view)
     running = take_all(backend, box)
     assert list(running) == [first, other]
     assert view(double).waiting_for == "its owner's jobs, which use 1 of the 2 devices allowed"
+    assert view(last).waiting_for.startswith(f"its owner's job {double}, which is ahead")
     end(backend, running[first])
     assert list(take_all(backend, box)) == [double]
     assert view(last).status == "queued"

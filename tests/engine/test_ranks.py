@@ -1,3 +1,4 @@
+import socket
 from dataclasses import replace
 
 import pytest
@@ -8,7 +9,7 @@ from tests.support.toys import toy
 from trainers.engine.checkpoints import TensorFile
 from trainers.engine.contract import Broken, check_trainer
 from trainers.engine.isolated import run_isolated
-from trainers.protocol import STATE_FILE, WEIGHTS_FILE, Notice, Stopped
+from trainers.protocol import STATE_FILE, WEIGHTS_FILE, Died, Group, Notice, Stopped
 from trainers.registry import TRAINERS
 
 NOISELESS = {
@@ -63,6 +64,15 @@ def test_a_checkpoint_resumes_on_another_number_of_devices(toy_task, before, aft
     resumed = run_isolated(replace(task(), resume=paused.checkpoint().folder), ranks=after)
     assert f"ranks {before} -> {after}" in resumed.all(Notice)[0].message
     assert_same_run(resumed, run_isolated(task()))
+
+
+def test_a_rank_that_cannot_reach_the_first_says_so_at_once(toy_task):
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        group = Group(1, 2, *deaf.getsockname(), None, "lo", "secret")
+        outcome = run_isolated(replace(toy_task(), group=group)).outcome
+    assert isinstance(outcome, Died)
+    assert f"rank 1 cannot reach 127.0.0.1:{group.port}" in outcome.message
 
 
 def test_ranks_draw_noise_of_their_own(toy_task):

@@ -135,7 +135,8 @@ class Context(ExitStack):
         """Waiting for a slower rank is no stall, except in training, where all go in step."""
         while True:
             time.sleep(PROGRESS_SECONDS)
-            if ranks.is_waiting() and self.progress.phase != "training":
+            waits = ranks.is_waiting() and self.progress.phase != "training"
+            if waits and not self.stop_requested(self.progress.step):
                 self.send(self.progress)
 
     def progress_is_due(self) -> bool:

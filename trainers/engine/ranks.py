@@ -6,6 +6,7 @@ Every rank must make the same calls in the same order.
 import hmac
 import os
 import pickle
+import socket
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -23,6 +24,7 @@ T = TypeVar("T")
 
 #: A rank may wait long for another to fetch its data. One that hangs is found by its worker.
 PATIENCE = timedelta(days=1)
+KNOCK_SECONDS = 30
 DIGEST_BYTES = 32
 
 
@@ -46,15 +48,32 @@ class _PeerStopped(Interrupted):
 def join(group: Group, device: torch.device) -> None:
     for library in "GLOO", "NCCL":
         os.environ.setdefault(f"{library}_SOCKET_IFNAME", group.interface)
+    if group.rank:
+        _knock(group)
     listener = group.listener.detach() if group.listener else None
     with _waiting():
         store = dist.TCPStore(  # type: ignore[attr-defined]
             group.host, group.port, group.size, group.rank == 0, PATIENCE, master_listen_fd=listener
         )
+        store.set(f"here {group.rank}", "")
+        store.wait([f"here {each}" for each in range(group.size)])
+    # All are here, so this is quick or it has stalled.
+    with _reaching():
         # Decisions travel as CPU tensors, so that they never wait for a GPU.
         backend = "cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo"
         dist.init_process_group(backend, None, PATIENCE, group.size, group.rank, store)
     _now.rank, _now.count, _now.secret = group.rank, group.size, group.secret.encode()
+
+
+def _knock(group: Group) -> None:
+    """Rank 0's port is open before any process starts, so no patience is called for."""
+    try:
+        socket.create_connection((group.host, group.port), KNOCK_SECONDS).close()
+    except OSError as error:
+        raise RankLost(
+            f"rank {group.rank} cannot reach {group.host}:{group.port} ({error}); "
+            "check the firewall, and each worker's TRAINDOCK_ADDRESS"
+        ) from None
 
 
 def rank() -> int:
@@ -73,11 +92,18 @@ def is_waiting() -> bool:
 def _waiting() -> Iterator[None]:
     _now.waiting = True
     try:
-        yield
-    except RuntimeError as error:
-        raise RankLost(str(error)) from error
+        with _reaching():
+            yield
     finally:
         _now.waiting = False
+
+
+@contextmanager
+def _reaching() -> Iterator[None]:
+    try:
+        yield
+    except RuntimeError as error:
+        raise (MemoryError if "out of memory" in str(error) else RankLost)(str(error)) from error
 
 
 def stepping(samples: Sequence[int]) -> None:

@@ -54,9 +54,9 @@ def run(task: Task, send: Send, should_stop: ShouldStop) -> None:
         log.info("stopped")
         outcome = Stopped()
     except RankLost as error:
-        log.info("lost another rank: %s", error)
+        log.warning("lost another rank: %s", error)
         time.sleep(CAUSE_SECONDS)
-        outcome = Died("the job's processes lost contact with each other")
+        outcome = Died(f"the job's processes lost contact: {str(error).splitlines()[0][:300]}")
     except Exception as error:
         log.exception("the job failed")
         outcome = _explain(error, task)

@@ -28,6 +28,8 @@ from trainers.text_recognition.policy import Policy
 from trainers.text_recognition.preprocessing import Resize, normalise
 
 PREVIEW_CROPS = 10
+#: batch_size may be the total of many devices.
+MAX_INFERENCE_BATCH = 256
 #: Targets are padded to one of this many lengths, since each needs a CUDA graph of its own.
 TARGET_LENGTHS = 4
 CHARACTERS_SHOWN = 200
@@ -108,7 +110,7 @@ class TextRecognition(Trainer[TextRecognitionConfig, Data]):
 
     @property
     def _inference_batch(self) -> int:
-        return max(1, 2 * self.config.batch_size // self.config.accumulate)
+        return min(MAX_INFERENCE_BATCH, 2 * self.config.batch_size // self.config.accumulate)
 
     def evaluate(self, split: Split, context: Context, folder: Path | None) -> Scores:
         crops = self.data.splits[split]
