@@ -9,14 +9,13 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
 
-import httpx
-from rich.console import Console
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
-from rich.table import Table
+from traindock.cli.terminal import print_table, write
+from traindock.cli.watching import watch
+from traindock.client import Client
+from traindock.types import JobRequest
 
-JOB = {
+JOB: JobRequest = {
     "trainer": "text_recognition",
     "dataset": "words",
     "preset": "small",
@@ -29,36 +28,26 @@ To go on, start a server of your own:
 
 and in another terminal give it a folder with a gt_train.txt of `image<TAB>label` lines:
 
-  curl localhost:8000/jobs -H "Authorization: Bearer $({command} token)" \\
-    -d '{{"trainer": "text_recognition", "dataset": "/path/to/folder", "preset": "small"}}'
+  {command} submit --trainer text_recognition --preset small --data ./folder --watch
 """
 
 
 def run_demo() -> int:
-    console = Console(highlight=False, markup=False)
-    with tempfile.TemporaryDirectory(prefix="traindock-demo-") as home, _server(home) as api:
-        console.print(f"Started a server at {api.base_url}. Generating word images.")
-        _call(api, "/datasets", {"name": "words", "sample": "text_recognition"})
-        console.print(f"POST /jobs {json.dumps(JOB)}", soft_wrap=True)
-        job_id = _call(api, "/jobs", JOB)["id"]
-        end = _watch(api, job_id, console)
-        if end["status"] != "succeeded":
-            console.print(api.get(f"/jobs/{job_id}/logs?tail=30").text)
+    with tempfile.TemporaryDirectory(prefix="traindock-demo-") as home, _server(home) as client:
+        write(f"Started a server at {client.url}. Generating word images.\n")
+        client.sample_dataset("words", "text_recognition")
+        write(f"POST /jobs {json.dumps(JOB)}\n")
+        job = client.submit(**JOB)
+        end = watch(client, job)
+        if end["status"] != "succeeded" or not (result := end["result"]):
+            write(client.log(job, tail=30))
             return 1
-        result = end["result"]
-        console.print(
-            f"\nAccuracy on {result['test/samples']} unseen words: {result['test/accuracy']:.1%}\n",
-            style="bold",
-        )
-        path = f"previews/readings/{result['best_step']:09d}.txt"
-        header, *rows = (
-            api.get(f"/jobs/{job_id}/artifacts/{path}").raise_for_status().text.splitlines()
-        )
-        table = Table(*header.split("\t"), box=None)
-        for row in rows[:6]:
-            table.add_row(*row.split("\t"))
-        console.print(table, "")
-    console.print(NEXT_STEPS.format(command=_command()), soft_wrap=True)
+        samples, accuracy = result["test/samples"], result["test/accuracy"]
+        write(f"\nAccuracy on {samples} unseen words: {accuracy:.1%}\n\n")
+        readings = client.read_artifact(job, f"previews/readings/{result['best_step']:09d}.txt")
+        header, *rows = (line.split("\t") for line in readings.decode().splitlines())
+        print_table([dict(zip(header, row, strict=True)) for row in rows[:6]])
+    write(f"\n{NEXT_STEPS.format(command=_command())}")
     return 0
 
 
@@ -68,7 +57,7 @@ def _command() -> str:
 
 
 @contextmanager
-def _server(home: str) -> Iterator[httpx.Client]:
+def _server(home: str) -> Iterator[Client]:
     token = secrets.token_urlsafe()
     # None of the user's own settings, so that the demo cannot touch their database.
     environment = {k: v for k, v in os.environ.items() if not k.startswith("TRAINDOCK_")}
@@ -87,54 +76,8 @@ def _server(home: str) -> Iterator[httpx.Client]:
             if not (ready := server.stdout.readline()):
                 log.seek(0)
                 sys.exit(log.read())
-            headers = {"Authorization": f"Bearer {token}"}
-            with httpx.Client(
-                base_url=ready.split()[-1], headers=headers, timeout=120, trust_env=False
-            ) as api:
-                yield api
+            with Client(ready.split()[-1], token, reconnect_seconds=0) as client:
+                yield client
         finally:
             server.terminate()
             server.wait()
-
-
-def _call(api: httpx.Client, path: str, body: dict[str, Any]) -> Any:
-    return api.post(path, json=body).raise_for_status().json()
-
-
-def _watch(api: httpx.Client, job_id: str, console: Console) -> Any:
-    """Show the job's events as a progress bar. Returns the last one."""
-    columns = (
-        "{task.description:<10}",
-        BarColumn(),
-        MofNCompleteColumn(),
-        "{task.fields[loss]}",
-        TimeElapsedColumn(),
-    )
-    with (
-        Progress(*columns, console=console, refresh_per_second=4) as bar,
-        api.stream("GET", f"/jobs/{job_id}/events") as stream,
-    ):
-        task, event, loss = bar.add_task("starting", total=None, loss=""), "", ""
-        for line in stream.iter_lines():
-            field, _, value = line.partition(": ")
-            event = value if field == "event" else event
-            if field != "data":
-                continue
-            data = json.loads(value)
-            if event == "progress":
-                bar.update(
-                    task,
-                    description=data["phase"],
-                    completed=data["step"],
-                    total=data["total_steps"],
-                )
-            elif event == "metrics" and "train/loss" in data["values"]:
-                loss = f"loss {data['values']['train/loss']:.3f}"
-                bar.update(task, loss=loss)
-            elif event == "metrics" and "validation/accuracy" in data["values"]:
-                accuracy = data["values"]["validation/accuracy"]
-                console.print(f"step {data['step']:>5}  {loss}  validation accuracy {accuracy:.1%}")
-            elif event == "end":
-                bar.update(task, description=data["status"])
-                return data
-    sys.exit("the server stopped before the job had ended")

@@ -1,4 +1,4 @@
-"""The command line. Each command imports what it needs, so that the others start quickly."""
+"""The commands that run a server or a worker. Each imports what it needs only when it runs."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -7,11 +7,9 @@ from typing import Annotated
 
 import typer
 
-cli = typer.Typer(
-    help="POST a training job, stream its metrics, get a model.",
-    no_args_is_help=True,
-    pretty_exceptions_enable=False,
-)
+from traindock.cli.exits import reported_errors
+
+cli = typer.Typer()
 
 Home = Annotated[Path | None, typer.Option(help="The folder for the database, files and token.")]
 CpuSlots = Annotated[int | None, typer.Option(min=0, help="CPU jobs to run at once.")]
@@ -97,4 +95,5 @@ def demo() -> None:
     """Train a small text recogniser on generated words, in a server of its own."""
     from traindock.demo import run_demo
 
-    raise typer.Exit(run_demo())
+    with reported_errors():
+        raise typer.Exit(run_demo())

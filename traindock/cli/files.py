@@ -1,0 +1,136 @@
+"""What a job gives: `download` and `predict`."""
+
+import glob
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from traindock.cli import wording
+from traindock.cli.exits import FAILED
+from traindock.cli.options import (
+    JobName,
+    Json,
+    Settings,
+    connected,
+    find_job,
+    find_weights,
+    job_ids,
+)
+from traindock.cli.submitting import build_request
+from traindock.cli.terminal import print_json, print_line, print_table, say, transfer_bar
+from traindock.errors import ApiError, TraindockError
+
+if TYPE_CHECKING:
+    from traindock.client import Client
+
+cli = typer.Typer()
+
+
+@cli.command()
+@connected
+def download(
+    client: "Client",
+    job: JobName,
+    artifacts: Annotated[
+        list[str] | None, typer.Argument(help="Paths, folders or globs, in place of the weights.")
+    ] = None,
+    output: Annotated[
+        str | None, typer.Option("--output", "-o", help="A folder or, for weights alone, a file.")
+    ] = None,
+    checkpoint: Annotated[
+        str | None, typer.Option(help="best (the default), last or a step.")
+    ] = None,
+    everything: Annotated[bool, typer.Option("--all", help="Weights and all artifacts.")] = False,
+    listing: Annotated[bool, typer.Option("--list", help="Only list what there is.")] = False,
+    json: Json = False,
+) -> None:
+    """Save a job's weights or artifacts."""
+    from traindock.downloads import inside
+
+    found = client.job(find_job(client, job))
+    if listing:
+        return _list_files(client, found["id"], json)
+    training = found["kind"] == "train"
+    patterns = ["*"] if everything or not (artifacts or training) else artifacts
+    which: Any = checkpoint or "best"
+    saved = []
+    with transfer_bar() as bar:
+        if patterns:
+            folder = Path(output) if output else inside(Path(), found["id"])
+            saved = client.download_artifacts(found, folder, patterns, on_progress=bar)
+            if not saved:
+                hint = f"`traindock download {found['id']} --list` shows what it has"
+                raise TraindockError(f"no artifact matches {' '.join(patterns)}; {hint}")
+            output = f"{folder}/"
+        if checkpoint or not patterns or (everything and client.checkpoints(found)):
+            # As for artifacts, `-o runs` is a folder even if it is yet to be made.
+            to = output if output and Path(output).suffix else f"{output or '.'}/"
+            saved.append(client.download_weights(found, to, checkpoint=which, on_progress=bar))
+    if json:
+        return print_json(list(map(str, saved)))
+    for file in saved:
+        print_line(file)
+
+
+def _list_files(client: "Client", job_id: str, json: bool) -> None:
+    checkpoints, artifacts = client.checkpoints(job_id), client.artifacts(job_id)
+    if json:
+        return print_json({"checkpoints": checkpoints, "artifacts": artifacts})
+    weights = [
+        {
+            "file": f"--checkpoint {each['step']}",
+            "note": " ".join(["best"] * each["best"] + ["last"] * each["last"]),
+        }
+        for each in checkpoints
+    ]
+    others = [{"file": each["path"], "size": wording.size(each["size"])} for each in artifacts]
+    print_table([*weights, *others], "The job has no files yet.")
+
+
+@cli.command()
+@connected
+def predict(
+    client: "Client",
+    weights: Annotated[
+        str, typer.Argument(help="A model, or a job with any @checkpoint.", autocompletion=job_ids)
+    ],
+    inputs: Annotated[
+        list[Path] | None, typer.Argument(help="Local files, folders, or one archive.")
+    ] = None,
+    prompt: Annotated[str | None, typer.Option("--prompt", "-p", help="Or a text.")] = None,
+    settings: Settings = None,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", help="A folder to save the outputs in.")
+    ] = None,
+    json: Json = False,
+) -> None:
+    """Get a model's answer for local files or a prompt."""
+    request = build_request(client, {}, settings) if settings else {}
+    if other := sorted(request.keys() - {"config"}):
+        raise TraindockError(f"predict takes only config values, not {other[0]}")
+    with transfer_bar() as bar:
+        try:
+            answer = client.predict(
+                find_weights(client, weights),
+                *inputs or (),
+                prompt=prompt,
+                config=request.get("config"),
+                timeout_seconds=3600,
+                on_progress=bar,
+            )
+        except ApiError as error:
+            if not re.match("job [0-9a-f]{12}: ", error.detail):
+                raise
+            say(f"traindock: {error}")
+            raise typer.Exit(FAILED) from None
+        outputs = list(map(glob.escape, answer["files"]))
+        if output:
+            client.download_artifacts(answer["job"], output, outputs, on_progress=bar)
+    if json:
+        return print_json(answer)
+    print_table([wording.values(row) for row in answer["answers"]])
+    say("  ".join(map(" ".join, wording.values(answer["result"]).items())), "dim")
+    where = f"are in {output}" if output else f"come with `traindock download {answer['job']}`"
+    say(f"The full outputs ({', '.join(list(answer['files'])[:3])}) {where}.", "dim")

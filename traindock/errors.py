@@ -1,0 +1,39 @@
+"""What the client raises."""
+
+from collections.abc import Sequence
+
+from traindock.types import FieldError, Job
+
+
+class TraindockError(Exception):
+    """The root of the client's errors."""
+
+
+class Unreachable(TraindockError):
+    """The server does not answer, or says that its database or storage is away."""
+
+
+class ApiError(TraindockError):
+    """The server refused a request."""
+
+    def __init__(
+        self, status: int, code: str, detail: str, errors: Sequence[FieldError] = ()
+    ) -> None:
+        super().__init__(status, code, detail, errors)
+        self.status, self.code, self.detail, self.errors = status, code, detail, list(errors)
+
+    def __str__(self) -> str:
+        return self.detail
+
+
+class JobFailed(TraindockError):
+    """A job that was waited for failed, or was cancelled."""
+
+    def __init__(self, job: Job) -> None:
+        super().__init__(job)
+        self.job = job
+
+    def __str__(self) -> str:
+        error = self.job["error"]
+        cause = f"failed: {error['code']}: {error['message']}" if error else "was cancelled"
+        return f"job {self.job['id']} {cause}"
