@@ -27,9 +27,10 @@ AWAY = 502, 503, 504
 
 def route(*parts: str) -> str:
     """A path in which no name can act as a separator, a query or a step up."""
-    if not all(parts):
-        raise TraindockError("a name cannot be empty")
-    return "".join(f"/{quote(os.fsencode(part), safe='').replace('.', '%2E')}" for part in parts)
+    for part in parts:
+        if part in ("", ".", "..") or "/" in part:
+            raise TraindockError(f"{part!r} cannot be a name")
+    return "".join(f"/{quote(os.fsencode(part), safe='')}" for part in parts)
 
 
 def _parse_url(text: str) -> httpx.URL:
@@ -124,7 +125,7 @@ class Connection:
         if response.headers.get("content-type") == "application/problem+json":
             problem = response.json()
         else:
-            moved = f"; it points to {response.headers['location']}" * response.has_redirect_location
+            moved = f"; it points to {to}" if (to := response.headers.get("location")) else ""
             detail = f"{self.url} answered {status} {response.reason_phrase}{moved}"
             problem = {"code": "unexpected_answer", "detail": detail}
         if status in AWAY:

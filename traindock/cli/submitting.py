@@ -1,6 +1,7 @@
 """`submit`, and `trainers` for what can be submitted."""
 
 import re
+from difflib import get_close_matches
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -8,8 +9,14 @@ import typer
 
 from traindock.cli import wording
 from traindock.cli.options import Json, Settings, Watch, connected, dataset_names, trainer_names
-from traindock.cli.terminal import print_fields, print_json, print_line, print_table, say
-from traindock.cli.terminal import transfer_bar
+from traindock.cli.terminal import (
+    print_fields,
+    print_json,
+    print_line,
+    print_table,
+    say,
+    transfer_bar,
+)
 from traindock.errors import ApiError, TraindockError
 
 if TYPE_CHECKING:
@@ -21,8 +28,13 @@ cli = typer.Typer()
 def build_request(
     client: "Client", request: dict[str, Any], settings: list[str] | None
 ) -> dict[str, Any]:
-    from traindock.cli.job_files import apply_setting, with_types
+    from traindock.cli.job_files import FIELDS, apply_setting, with_types
 
+    for key in request:
+        if key not in FIELDS and key != "config":
+            known = get_close_matches(key.lower(), [*FIELDS, "config"], n=1)
+            hint = f"did you mean {known[0]!r}?" if known else "training settings go under `config`"
+            raise TraindockError(f"{key}: unknown key; {hint}")
     for setting in settings or []:
         apply_setting(request, setting)
     return with_types(request, client.trainers())
@@ -87,8 +99,9 @@ def submit(
 
 def _check_all_but_the_data(client: "Client", request: dict[str, Any]) -> None:
     """So that a mistyped key is refused before a long upload, not after it."""
+    request = request | {"dataset": "not uploaded yet"}
     try:
-        client.check(**request | {"dataset": "not uploaded yet"})
+        client.check(**request)
     except ApiError as error:
         if {each["path"] for each in error.errors} != {"dataset"}:
             raise
@@ -103,7 +116,11 @@ def trainers(client: "Client", json: Json = False) -> None:
         return print_json(found)
     print_table(
         [
-            {"trainer": each["name"], "about": each["summary"], "presets": " ".join(each["presets"])}
+            {
+                "trainer": each["name"],
+                "about": each["summary"],
+                "presets": " ".join(each["presets"]),
+            }
             for each in found
         ]
     )
