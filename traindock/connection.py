@@ -67,9 +67,10 @@ class Connection:
         self._home, self._was_local, self._reached = home, False, False
         self.reconnect_seconds = reconnect_seconds
         # Given a transport, httpx takes no proxy from the environment. One would see the token.
-        nearby = _is_loopback(self._url.host) or (local and local.answers_at(self._url))
+        direct = _is_loopback(self._url.host) or bool(local and local.answers_at(self._url))
         # Loading the certificates takes longer than most commands, and plain HTTP uses none.
-        transport = httpx.HTTPTransport(verify=self._url.scheme == "https") if nearby else None
+        transport = httpx.HTTPTransport(verify=self._url.scheme == "https") if direct else None
+        self._direct = direct
         self._http = httpx.Client(
             base_url=self._url,
             auth=self._authorize,
@@ -87,7 +88,7 @@ class Connection:
 
     def _admin_token(self, request: httpx.Request) -> str | None:
         """Decided for each request: once the server has stopped, anyone can take its port."""
-        local = LocalServer.running_in(self._home)
+        local = LocalServer.running_in(self._home) if self._direct else None
         if local and local.answers_at(self._url):
             self._was_local = True
             # `localhost` has two addresses, and something else may listen on the other.

@@ -8,10 +8,11 @@ from pathlib import Path
 from typing import Self
 
 import httpx
+import psutil
 from platformdirs import user_data_path
 
-#: Where a server that listens on all addresses is reached.
-LOOPBACK = {"0.0.0.0": "127.0.0.1", "::": "::1"}
+#: Where a server is reached, by what it was told to listen on.
+LOOPBACK = {"0.0.0.0": "127.0.0.1", "localhost": "127.0.0.1", "::": "::1"}
 
 
 def find_home(home: str | os.PathLike[str] | None) -> Path:
@@ -26,9 +27,11 @@ class LocalServer:
 
     @classmethod
     def running_in(cls, home: Path) -> Self | None:
-        with suppress(OSError, ValueError, KeyError, httpx.InvalidURL):
+        with suppress(OSError, ValueError, KeyError, httpx.InvalidURL, psutil.Error):
             note = json.loads((home / "server.json").read_bytes())
             os.kill(note["pid"], 0)  # No signal: it only fails if the process is gone.
+            if "serve" not in psutil.Process(note["pid"]).cmdline():  # Its id was used again.
+                return None
             url = httpx.URL(note["url"])
             return cls(home, url.copy_with(host=LOOPBACK.get(url.host, url.host)))
         return None

@@ -19,7 +19,7 @@ from traindock import ApiError, Client, JobFailed, Unreachable, types
 
 def test_the_types_have_the_fields_of_the_api(client):
     schemas = client.request("GET", "/openapi.json")["components"]["schemas"]
-    names = {"Token": "NewToken", "Caller": "Identity", "Best": "BestScore"}
+    names = {"Token": "NewToken", "Caller": "Identity"}
     for name, shape in vars(types).items():
         if typing.is_typeddict(shape) and not name.startswith("_"):
             spellings = names.get(name), name, f"{name}View", f"{name}-Input"
@@ -92,7 +92,7 @@ def test_following_a_log_starts_at_its_tail(client, trained):
 
 
 def test_streams_and_waits_outlast_a_killed_server(tmp_path, words):
-    config = {"steps": 300, "log_every": 2, "checkpoint_every": 40, "evaluate_every": 150}
+    config = {"steps": 150, "log_every": 2, "checkpoint_every": 20, "evaluate_every": 150}
     with (
         ThreadPoolExecutor() as pool,
         Server(tmp_path / "home", cpu_slots=2, lease_seconds=3) as server,
@@ -104,7 +104,7 @@ def test_streams_and_waits_outlast_a_killed_server(tmp_path, words):
         waited = pool.submit(client.wait, job)
         logged = pool.submit(lambda: "".join(client.follow_log(job)))
         streamed = pool.submit(list, client.events(job))
-        next(row for row in client.follow_metrics(job) if row["step"] > 50)
+        next(row for row in client.follow_metrics(job) if row["step"] > 30)
         server.stop(signal.SIGKILL)
         with pytest.raises(Unreachable):
             hasty.wait(job)
@@ -121,7 +121,7 @@ def test_the_manuals_first_example_runs(client, capsys, monkeypatch, words):
     manual = (Path(__file__).parents[2] / "docs/python.md").read_text()
     example = re.search(r"```python\n(.*?)```", manual, re.DOTALL)[1]
     Path("receipts").symlink_to(words)
-    Path("crop.png").symlink_to(next(words.rglob("*.png")))
+    Path("crop.png").symlink_to(next(words.rglob("*.jpg")))
     names = {}
     exec(example.replace('"small"', '"tiny"').replace("1500", "10"), names)
     names["client"].close()

@@ -110,7 +110,7 @@ def test_files_are_downloaded(traindock, client, trained):
 
 
 def test_a_model_answers_for_local_files(traindock, trained, words):
-    images = sorted(words.rglob("*.png"))[:2]
+    images = sorted(words.rglob("*.jpg"))[:2]
     table = traindock("predict", "base@last", *images, "-o", "out").stdout
     rows = list(map(json.loads, Path("out/predictions.jsonl").read_text().splitlines()))
     assert [row["file"] for row in rows] == [image.name for image in images]

@@ -56,18 +56,19 @@ def test_no_other_address_counts_as_the_local_server(tmp_path, url):
     assert not LocalServer(tmp_path, httpx.URL("http://127.0.0.1:9000")).answers_at(httpx.URL(url))
 
 
-def test_whoever_takes_a_stopped_servers_port_gets_no_token(tmp_path):
+def test_whoever_takes_a_stopped_servers_port_gets_no_token(server, tmp_path):
     def note(pid):
         (tmp_path / "server.json").write_text(json.dumps({"url": other.url, "pid": pid}))
 
     with subprocess.Popen(["true"]) as gone:
         (tmp_path / "admin_token").write_text("secret\n")
     with stand_in() as other, Client(other.url, home=tmp_path) as old:
-        note(os.getpid())
+        note(server.process.pid)
         old.jobs()
-        note(gone.pid)
-        with pytest.raises(Unreachable, match="it has stopped"):
-            old.jobs()
+        for no_server in gone.pid, os.getpid():
+            note(no_server)
+            with pytest.raises(Unreachable, match="it has stopped"):
+                old.jobs()
         with Client(other.url, home=tmp_path) as new:
             new.jobs()
     assert [each["Authorization"] for each in other.seen] == ["Bearer secret", None]

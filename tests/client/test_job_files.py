@@ -54,9 +54,9 @@ def test_how_a_file_was_saved_changes_nothing(read, text, newline, encoding):
     ["123456789012", "012345670123", "12345e678901", "1e3", "no", "true", "1.10", "2027-01-02"],
 )
 def test_text_stays_as_it_was_typed(read, text):
-    expected = {"weights": text, "tags": [text], "config": {"alphabet": text}}
-    assert read(f"weights: {text}\ntags: [{text}]\nconfig:\n  alphabet: {text}") == expected
-    assert read("{}", f"weights={text}", f"tags=[{text}]", f"alphabet={text}") == expected
+    expected = {"weights": text, "tags": [text], "config": {"charset": text}}
+    assert read(f"weights: {text}\ntags: [{text}]\nconfig:\n  charset: {text}") == expected
+    assert read("{}", f"weights={text}", f"tags=[{text}]", f"charset={text}") == expected
 
 
 @pytest.mark.parametrize(
@@ -66,6 +66,9 @@ def test_text_stays_as_it_was_typed(read, text):
         ("steps", "10_000", 10_000),
         ("steps", "1:30", "1:30"),
         ("seed", "010", 10),
+        ("charset", "36", 36),
+        ("channels", "3", 3),
+        ("dictionary", "no", False),
         ("ema", ".99", 0.99),
         ("ema", "null", None),
         ("ema", "1e999", "1e999"),
@@ -103,6 +106,9 @@ FAULTS = {
     "line 3: the key 'seed' is given twice": "config:\n  seed: 1\n  seed: 2",
     "the key 'name' is given twice": '{"name": "a", "name": "b"}',
     "line 2: YAML takes spaces, not tabs": "config:\n\tseed: 1",
+    "line 1: this holds a no-break space": "name:\xa0a\npreset: b",
+    "line 2: a comment starts with #": '{\n  // lower\n  "name": "a"\n}',
+    "line 1: .* quote text": "name: try: two",
     "line 2 is not UTF-8": "preset: a\nname: café".encode("cp1252"),
     "line 3: a second job": "name: a\n---\nname: b",
     "is not supported": "name: !!python/name:os.getcwd ''",

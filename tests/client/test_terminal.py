@@ -3,6 +3,7 @@
 import json
 import os
 import pty
+import re
 import signal
 import subprocess
 import sys
@@ -62,7 +63,7 @@ def test_ctrl_c_in_watch_leaves_the_job_running(client, submit):
 def test_watch_tells_why_a_job_waits_and_streams_json(client, park):
     job = park()
     with running("watch", job["id"], stderr=subprocess.PIPE, text=True) as watching:
-        assert watching.stderr.readline() == f"queued: {job['waiting_for']}\n"
+        assert watching.stderr.readline() == f"queued, waiting for {job['waiting_for']}\n"
         with running("watch", job["id"], "--json", stdout=subprocess.PIPE) as streaming:
             assert json.loads(streaming.stdout.readline())["status"] == "queued"
             client.delete(job)
@@ -78,6 +79,16 @@ def test_logs_and_errors_cannot_steer_the_terminal(traindock):
         command = "logs", "0123456789ab", "--url", odd.url
         assert traindock(*command).stdout_bytes.decode() == f"{shown}\n\tnext\nlast\n"
         assert traindock(*command, status=2).stderr == f"traindock: {shown}\n"
+
+
+def test_a_table_fits_a_terminal_and_keeps_ids_and_names_whole(park):
+    job, (ours, theirs) = park(name="[red]a[/x] \x9b2J"), pty.openpty()
+    terminal = os.environ | {"TERM": "xterm", "COLUMNS": "70"}
+    with open(ours, "rb") as screen, running("jobs", job["id"], stdout=theirs, env=terminal):
+        os.close(theirs)
+        shown = re.sub(r"\x1b\[[0-9;]*m", "", read_until(screen, "running").decode())
+    assert f"{job['id']}  [red]a[/x] \\x9b2J  queued" in shown
+    assert max(map(len, shown.splitlines())) <= 70
 
 
 def test_the_shell_completes_commands_and_job_ids(trained):

@@ -84,7 +84,7 @@ def resume(
     watch: Watch = False,
     json: Json = False,
 ) -> None:
-    """Carry on a stopped job or, with --set steps=N, a finished one."""
+    """Carry on a stopped job. With --set steps=N, a finished one too."""
     changes = build_request(client, {}, settings) if settings else {}
     resumed = client.resume(find_job(client, job), **changes)
     if watch:
@@ -99,7 +99,7 @@ def resume(
 @cli.command()
 @connected
 def cancel(client: "Client", jobs: JobNames, wait: Wait = True, json: Json = False) -> None:
-    """End jobs. They keep their checkpoints."""
+    """End jobs, keeping their checkpoints."""
     _stop(client, client.cancel, jobs, wait, json)
 
 

@@ -1,6 +1,5 @@
 """What a job gives: `download` and `predict`."""
 
-import glob
 import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -125,9 +124,8 @@ def predict(
                 raise
             say(f"traindock: {error}")
             raise typer.Exit(FAILED) from None
-        outputs = list(map(glob.escape, answer["files"]))
         if output:
-            client.download_artifacts(answer["job"], output, outputs, on_progress=bar)
+            client.download_artifacts(answer["job"], output, on_progress=bar)
     if json:
         return print_json(answer)
     print_table([wording.values(row) for row in answer["answers"]])

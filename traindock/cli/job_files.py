@@ -26,6 +26,12 @@ PLAIN_TAG = re.compile(r"tag:yaml\.org,2002:(str|int|float|bool|null|map|seq)")
 NUMBER = re.compile(r"[-+]?([0-9]+(_[0-9]+)*\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]{1,4})?")
 TRUTH = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 NOTHING = "", "~", "null", "Null", "NULL"
+CAUSES = {
+    r"\t": "YAML takes spaces, not tabs",
+    r":\xa0|^ *\xa0": "this holds a no-break space, as web pages do; type a plain one",
+    r"^ *```": "remove the ``` lines around the job",
+    r"(^|\s)//": "a comment starts with #, not //",
+}
 
 Schema = dict[str, Any]
 TEXT, WHOLE, REAL = ({"type": name} for name in ("string", "integer", "number"))
@@ -90,11 +96,21 @@ def _parse(text: str, name: str) -> Any:
     except RecursionError:
         raise TraindockError(f"{name} is nested too deeply") from None
     except yaml.MarkedYAMLError as error:
-        line = f" line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        problem = "YAML takes spaces, not tabs" if "'\\t'" in str(error.problem) else error.problem
-        raise TraindockError(f"{name}{line}: {problem}") from None
+        raise TraindockError(f"{name} {_explain(error, text)}") from None
     except yaml.YAMLError as error:
         raise TraindockError(f"{name}: {str(error).splitlines()[0]}") from None
+
+
+def _explain(error: yaml.MarkedYAMLError, text: str) -> str:
+    number = error.problem_mark.line + 1 if error.problem_mark else 1
+    if "not allowed here" in str(error.problem) or "cannot start" in str(error.problem):
+        # The parser may stumble only on the line after the cause.
+        for at, line in list(enumerate(text.splitlines()[:number], 1))[:-3:-1]:
+            for pattern, cause in CAUSES.items():
+                if re.search(pattern, line):
+                    return f"line {at}: {cause}"
+        return f"line {number}: {error.problem}; check the indent, and quote text that holds `: `"
+    return f"line {number}: {error.problem}"
 
 
 def _at(node: yaml.Node, problem: str) -> yaml.MarkedYAMLError:
@@ -181,7 +197,9 @@ def _choices(schemas: Sequence[Any]) -> Iterator[Schema]:
 
 def _typed(value: Any, schemas: Sequence[Any], path: str) -> Any:
     choices = list(_choices(schemas))
-    types = {each["type"] for each in choices if isinstance(each.get("type"), str)}
+    # Beside a few listed numbers, such as a charset's 36, other digits are text.
+    unlisted = (each for each in choices if each.get("type") != "integer" or not _listed(each))
+    types = {each["type"] for each in unlisted if isinstance(each.get("type"), str)}
     if isinstance(value, Flag) and value.startswith(("[", "{")) and types - {"null"} != {"string"}:
         value = _parse(value, f"--set {path}")
     if isinstance(value, dict):
@@ -202,8 +220,12 @@ def _typed(value: Any, schemas: Sequence[Any], path: str) -> Any:
         return [_typed(each, items, path) for each in value]
     if not isinstance(value, Bare):
         return value
-    words = [word for each in choices for word in each.get("enum", [each.get("const")])]
-    return str(value) if value in words else _scalar(str(value), types, path)
+    words = {str(word): word for each in choices for word in _listed(each) if word is not None}
+    return words[value] if value in words else _scalar(str(value), types, path)
+
+
+def _listed(schema: Schema) -> list[Any]:
+    return list(schema.get("enum", [schema["const"]] if "const" in schema else []))
 
 
 def _scalar(text: str, types: set[str], path: str) -> Any:

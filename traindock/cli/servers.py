@@ -92,7 +92,7 @@ def token(home: Home = None) -> None:
 
 @cli.command()
 def demo() -> None:
-    """Train a small text recogniser on generated words, in a server of its own."""
+    """Train a small model in a temporary server."""
     from traindock.demo import run_demo
 
     with reported_errors():

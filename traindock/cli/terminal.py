@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import IO, TYPE_CHECKING, Any
 
 from traindock.types import OnProgress
 
@@ -40,9 +40,7 @@ def inert(text: object, keep: str = "") -> str:
 def console(*, stderr: bool = False) -> "Console":
     from rich.console import Console
 
-    # In a pipe or a file, no line is wrapped.
-    width = None if (sys.stderr if stderr else sys.stdout).isatty() else 10_000
-    return Console(stderr=stderr, width=width, markup=False, emoji=False, highlight=False)
+    return Console(stderr=stderr, markup=False, emoji=False, highlight=False)
 
 
 def _text(value: object, style: str = "") -> "Text":
@@ -55,11 +53,11 @@ def say(message: object, style: str = "") -> None:
     console(stderr=True).print(_text(message, style), soft_wrap=True)
 
 
-def write(text: str) -> None:
-    """Lines for stdout."""
+def write(text: str, file: IO[str] | None = None) -> None:
+    """Whole lines or pieces of them, by default for stdout."""
     encoding = sys.stdout.encoding
     safe = inert(re.sub("\r\n?", "\n", text), keep="\n\t")
-    print(safe.encode(encoding, "backslashreplace").decode(encoding), end="", flush=True)
+    print(safe.encode(encoding, "backslashreplace").decode(encoding), end="", file=file, flush=True)
 
 
 def print_line(value: object) -> None:
@@ -89,6 +87,8 @@ def print_fields(fields: Mapping[str, object], *, stderr: bool = False) -> None:
 def _print_grid(
     to: "Console", columns: Sequence[str], rows: Iterable[Sequence[object]], *, header: bool
 ) -> None:
+    if not to.is_terminal:
+        return _print_aligned(to, [[each.upper() for each in columns], *rows][not header :])
     from rich.segment import Segment, Segments
     from rich.table import Table
 
@@ -106,6 +106,14 @@ def _print_grid(
             line.pop()
         end = [Segment(each.text.rstrip(), each.style) for each in line[-1:]]
         to.print(Segments([*line[:-1], *end, Segment.line()]), end="")
+
+
+def _print_aligned(to: "Console", rows: Sequence[Sequence[object]]) -> None:
+    """For a pipe: no line is wrapped, and ten thousand of them are quick."""
+    cells = [[inert("" if value is None else value) for value in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    lines = ("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
+    write("".join(f"{line}\n" for line in lines), to.file)
 
 
 @contextmanager

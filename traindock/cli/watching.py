@@ -13,7 +13,7 @@ from traindock.cli import wording
 from traindock.cli.exits import status_of
 from traindock.cli.terminal import COLOURS, console, inert, print_fields, print_json, say
 from traindock.client import Client
-from traindock.errors import TraindockError
+from traindock.errors import ApiError, Unreachable
 
 QUEUE_POLL_SECONDS = 0.5
 #: Without a terminal, how often a line stands in for the bar.
@@ -39,11 +39,11 @@ class Display:
         self._deciding = job["best"]["name"] if job["best"] else None
         self._loss, self._waiting_for, self._last_line = "", "", time.monotonic()
 
-    def queued(self, reason: str | None) -> None:
-        self.bar.update(self._task, description="queued", detail=inert(reason or ""))
+    def queued(self, reason: str) -> None:
+        self.bar.update(self._task, description="queued", detail=inert(reason))
         if reason and reason != self._waiting_for and not self._terminal:
-            self._say(f"queued: {reason}")
-        self._waiting_for = reason or ""
+            self._say(f"queued, {reason}")
+        self._waiting_for = reason
 
     def show(self, event: types.Event) -> None:
         if event["type"] == "progress":
@@ -52,9 +52,10 @@ class Display:
             self._metrics(event["step"], event["values"])
         elif event["type"] == "status" and event["status"] not in types.FINAL:
             status, reason = event["status"], event["reason"]
-            self.bar.update(self._task, description=inert(status))
+            self.bar.update(self._task, description=inert(status), detail="")
             if reason or status == "paused":
-                self._say(f"{status}: {reason}" if reason else status, "yellow")
+                line = f"{status}: {reason}" if reason else status
+                self._say(line, "dim" if status == "running" else "yellow")
         elif event["type"] == "rewind":
             self._say(f"back to the checkpoint at step {event['step']}", "yellow")
         elif event["type"] == "notice":
@@ -96,9 +97,9 @@ def watch(client: Client, job: types.Job) -> types.EndEvent:
         if console(stderr=True).is_terminal:
             display.bar.start()
         # Why a job waits is no event. If the server goes meanwhile, the stream waits for it.
-        with suppress(TraindockError):
+        with suppress(Unreachable):
             while job["status"] == "queued":
-                display.queued(job["waiting_for"])
+                display.queued(wording.note(job))
                 time.sleep(QUEUE_POLL_SECONDS)
                 job = client.job(job)
         for event in client.events(job):
@@ -106,6 +107,10 @@ def watch(client: Client, job: types.Job) -> types.EndEvent:
                 return event
             display.show(event)
         raise AssertionError("the events always close with `end`")
+    except ApiError as error:
+        if error.code != "not_found":
+            raise
+        return {"type": "end", "id": 0, "status": "deleted", "result": None, "error": None}
     finally:
         if display.bar.live.is_started:
             display.bar.stop()

@@ -64,4 +64,6 @@ def note(job: Job) -> str:
     if job["status"] == "running":
         left = job["progress"]["eta_seconds"]
         return (job["progress"]["phase"] or "") if left is None else f"{duration(left)} left"
-    return job["error"]["code"] if job["error"] else job["waiting_for"] or ""
+    if job["waiting_for"]:
+        return f"waiting for {job['waiting_for']}"
+    return job["error"]["code"] if job["error"] else ""
