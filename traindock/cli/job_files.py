@@ -85,9 +85,10 @@ def _parse(text: str, name: str) -> Any:
 
     try:
         # Not all JSON is YAML: tabs may indent it, and it escapes an emoji as two halves.
-        with suppress(json.JSONDecodeError):
-            bare: Any = dict.fromkeys(("parse_int", "parse_float", "parse_constant"), Bare)
-            return json.loads(text, object_pairs_hook=unique, **bare)
+        if not isinstance(text, Flag):
+            with suppress(json.JSONDecodeError):
+                bare: Any = dict.fromkeys(("parse_int", "parse_float", "parse_constant"), Bare)
+                return json.loads(text, object_pairs_hook=unique, **bare)
         nodes = yaml.compose_all(text, yaml.BaseLoader)
         documents = [node for node in nodes if node.value != ""]
         if len(documents) > 1:
@@ -103,14 +104,14 @@ def _parse(text: str, name: str) -> Any:
 
 def _explain(error: yaml.MarkedYAMLError, text: str) -> str:
     number = error.problem_mark.line + 1 if error.problem_mark else 1
-    if "not allowed here" in str(error.problem) or "cannot start" in str(error.problem):
-        # The parser may stumble only on the line after the cause.
-        for at, line in list(enumerate(text.splitlines()[:number], 1))[:-3:-1]:
-            for pattern, cause in CAUSES.items():
-                if re.search(pattern, line):
-                    return f"line {at}: {cause}"
-        return f"line {number}: {error.problem}; check the indent, and quote text that holds `: `"
-    return f"line {number}: {error.problem}"
+    if not isinstance(error, yaml.scanner.ScannerError | yaml.parser.ParserError):
+        return f"line {number}: {error.problem}"
+    # The parser may stumble only on the line after the cause.
+    for at, line in list(enumerate(text.splitlines()[:number], 1))[:-3:-1]:
+        for pattern, cause in CAUSES.items():
+            if re.search(pattern, line):
+                return f"line {at}: {cause}"
+    return f"line {number}: {error.problem}; check the indent, and quote text with : [ or {{"
 
 
 def _at(node: yaml.Node, problem: str) -> yaml.MarkedYAMLError:
