@@ -368,9 +368,10 @@ class Client:
             return self._call("PUT", path, wait_seconds=None, **upload.as_request())
         raise ApiError(409, "name_taken", f"the name {name!r} is taken; delete it or pick another")
 
-    def register_dataset(self, name: str, path: str) -> Dataset:
+    def register_dataset(self, name: str, path: str, *, follow_links: bool = False) -> Dataset:
         """Name a folder that the server and the workers can read. Only an admin can."""
-        return cast(Dataset, self.request("POST", "/datasets", {"name": name, "path": path}))
+        body = {"name": name, "path": path, "follow_links": follow_links}
+        return cast(Dataset, self.request("POST", "/datasets", body))
 
     def sample_dataset(self, name: str, trainer: str) -> Dataset:
         """Have the server generate data that the trainer can learn from."""

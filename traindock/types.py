@@ -209,6 +209,7 @@ class Dataset(TypedDict):
     name: str
     source: str
     path: str | None
+    follow_links: bool
     owner: str
     created_at: str
 

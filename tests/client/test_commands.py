@@ -119,7 +119,8 @@ def test_a_model_answers_for_local_files(traindock, trained, words):
 
 
 def test_datasets_are_managed(traindock, words):
-    traindock("datasets", "register", words, "in-place")
+    registered = traindock("datasets", "register", words, "in-place", "--follow-links", "--json")
+    assert registered["follow_links"]
     archive = shutil.make_archive("signs", "zip", words)
     assert traindock("datasets", "upload", archive).stdout.startswith("signs-")
     assert "sample" in traindock("datasets", "sample", "nothing", "x", status=2).stderr

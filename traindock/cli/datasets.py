@@ -72,10 +72,14 @@ def register(
     client: "Client",
     path: Annotated[Path, typer.Argument(help="A folder that the server and workers can read.")],
     name: NewName,
+    follow_links: Annotated[
+        bool, typer.Option("--follow-links", help="Let members use it though links lead out.")
+    ] = False,
     json: Json = False,
 ) -> None:
     """Name a folder, which is then used in place."""
-    print_created(client.register_dataset(name, str(path.absolute())), json)
+    dataset = client.register_dataset(name, str(path.absolute()), follow_links=follow_links)
+    print_created(dataset, json)
 
 
 @cli.command()
