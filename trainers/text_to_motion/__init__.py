@@ -1,0 +1,1 @@
+"""Motion from a caption by diffusion, and the evaluator that scores it."""
