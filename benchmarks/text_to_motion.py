@@ -1,6 +1,6 @@
 """How well a recipe follows captions on the Bandai Namco clips, and how long it trains.
 
-python -m benchmarks.text_to_motion DATASET --out FOLDER [--threads 2] [--config JSON] [--sampling JSON]
+python -m benchmarks.text_to_motion DATASET --out FOLDER [--config JSON] [--sampling JSON ...]
 
 DATASET is in HumanML3D's layout, with an index.csv of each clip's `id`, `content` and `split`.
 It trains `small` of both trainers, generates each test clip's first caption at its length, and

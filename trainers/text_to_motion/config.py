@@ -43,6 +43,7 @@ class TextToMotionConfig(MotionConfig):
             "layers",
             "heads",
             "attention",
+            "convolution",
             "text_width",
             "text_ff_width",
             "text_layers",
@@ -62,6 +63,12 @@ class TextToMotionConfig(MotionConfig):
     heads: int = Field(8, ge=1, le=128, description="Its attention heads.")
     attention: Literal["linear", "full"] = Field(
         "linear", description="Between frames, and from frames to tokens."
+    )
+    convolution: int = Field(
+        0,
+        ge=0,
+        lt=MAX_FRAMES,
+        description="Frames that each block mixes first: odd, or 0 for none.",
     )
     text_width: int = Field(256, ge=1, le=8192, description="Channels of a token.")
     text_ff_width: int = Field(2048, ge=1, le=32768, description="Those of a feed-forward layer.")
@@ -89,7 +96,7 @@ class TextToMotionConfig(MotionConfig):
         None,
         ge=1,
         le=20,
-        description=f"Classifier-free guidance; 1 is none. Default {GUIDANCE} with caption_dropout.",
+        description=f"Classifier-free; 1 is none. Default {GUIDANCE} with caption_dropout.",
     )
 
     evaluator: Annotated[Line | None, Reference(trainer="motion_evaluator")] = Field(
@@ -105,6 +112,8 @@ class TextToMotionConfig(MotionConfig):
         for width, heads in ("width", "heads"), ("text_width", "text_heads"):
             if getattr(self, width) % getattr(self, heads):
                 raise ValueError(f"{width} must be a multiple of {heads} ({getattr(self, heads)})")
+        if self.convolution and self.convolution % 2 == 0:
+            raise ValueError("convolution must be an odd number of frames, or 0")
         if self.guidance_scale != 1 and not self.caption_dropout:
             raise ValueError("guidance needs a model that is trained with caption_dropout above 0")
         return self

@@ -82,7 +82,7 @@ class _Reader:
         lists, wanted = self._layout.lists, list(LISTS)
         if self._context.task.kind == "evaluate":
             wanted = [self._config.split or ("test" if "test" in lists else "validation")]
-        splits = {
+        splits: dict[Split, list[Item]] = {
             split: self._read(split) for split in wanted if split in lists and split != "train"
         }
         holding_out = "validation" not in lists and self._config.validation_share > 0

@@ -52,7 +52,8 @@ class Evaluation:
     def run(self, folder: Path | None) -> Scores:
         runs = [self._replicate(number) for number in range(self.config.replications)]
         series = {name: [run[name] for run in runs] for name in runs[0]}
-        scores: Scores = {"evaluator": self.evaluator.name, **self.counts}
+        evaluator = f"{self.config.evaluator} (sha256 {self.evaluator.digest})"
+        scores: Scores = {"evaluator": evaluator, **self.counts}
         if folder:
             (folder / "replications.json").write_text(json.dumps(scores | series, indent=1))
         for name, values in series.items():

@@ -12,7 +12,7 @@ from trainers.text_to_motion.skeletons import MAX_FRAMES
 
 M = TypeVar("M", bound=nn.Module)
 
-#: Keys and values, made ready for any queries.
+#: What queries look into. Linear: (keysᵀ values,). Full: (keys, values), and a mask if any.
 Memory = tuple[Tensor, ...]
 CONDITION_FACTOR = 4
 
@@ -54,7 +54,7 @@ class Attention(nn.Module):
         self.proj_out = Stylization(config)
 
     def _by_head(self, sequence: Tensor) -> Tensor:
-        return sequence.unflatten(-1, (self.heads, -1)).transpose(1, 2)
+        return torch.unflatten(sequence, -1, (self.heads, -1)).transpose(1, 2)
 
     def remember(self, source: Tensor, real: Tensor | None) -> Memory:
         """source: (batch, positions, width); real: (batch, positions), false for padding."""
@@ -70,8 +70,9 @@ class Attention(nn.Module):
         if self.linear:
             found = queries.softmax(dim=-1) @ memory[0]
         else:
-            keys, values, *real = memory
-            found = functional.scaled_dot_product_attention(queries, keys, values, *real[:1])
+            keys, values, *masks = memory
+            mask = masks[0] if masks else None
+            found = functional.scaled_dot_product_attention(queries, keys, values, mask)
         styled: Tensor = self.proj_out(found.transpose(1, 2).flatten(2), condition)
         return styled
 
@@ -111,18 +112,41 @@ class FeedForward(nn.Module):
         return frames + styled
 
 
+class Convolution(nn.Module):
+    """Our addition: mixes each channel over neighbouring frames.
+
+    Attention takes long to learn which frames are neighbours, and until then each frame of a
+    sample is a pose of its own.
+    """
+
+    def __init__(self, config: TextToMotionConfig) -> None:
+        super().__init__()
+        width, kernel = config.width, (config.convolution, 1)
+        self.norm = nn.LayerNorm(width)
+        # As a picture one pixel wide with its channels last, eight times faster than Conv1d.
+        self.mix = nn.Conv2d(width, width, kernel, padding=(kernel[0] // 2, 0), groups=width)
+
+    def forward(self, frames: Tensor, real: Tensor) -> Tensor:
+        picture = (self.norm(frames) * real[..., None])[:, :, None].permute(0, 3, 1, 2)
+        mixed: Tensor = self.mix(picture)
+        return frames + mixed.permute(0, 2, 3, 1).flatten(2)
+
+
 class Block(nn.Module):
     def __init__(self, config: TextToMotionConfig) -> None:
         super().__init__()
+        self.convolution = Convolution(config) if config.convolution else None
         self.sa_block = SelfAttention(config)
         self.ca_block = CrossAttention(config)
         self.ffn = FeedForward(config)
 
     def forward(self, frames: Tensor, real: Tensor, text: Memory, condition: Tensor) -> Tensor:
+        if self.convolution:
+            frames = self.convolution(frames, real)
         frames = self.sa_block(frames, real, condition)
         frames = self.ca_block(frames, text, condition)
-        frames = self.ffn(frames, condition)
-        return frames
+        result: Tensor = self.ffn(frames, condition)
+        return result
 
 
 @dataclass(frozen=True)
@@ -172,10 +196,19 @@ class Denoiser(nn.Module):
         )
 
         self.joint_embed = nn.Linear(features, width)
-        self.sequence_embedding = nn.Parameter(torch.randn(max_frames, width))
+        # Random places would be noise on the smooth curves that a convolution looks for.
+        self.sequence_embedding = nn.Parameter(
+            self._waves(torch.arange(max_frames))
+            if config.convolution
+            else torch.randn(max_frames, width)
+        )
         self.blocks = [Block(config) for _ in range(config.layers)]
         self.temporal_decoder_blocks = nn.ModuleList(self.blocks)
         self.out = _zeroed(nn.Linear(width, features))
+
+    def _waves(self, values: Tensor) -> Tensor:
+        angles = values[:, None] * self.frequencies
+        return torch.cat([angles.cos(), angles.sin()], dim=1)
 
     def read(self, tokens: Tensor, pool: Tensor, real: Tensor | None) -> Text:
         """tokens: (batch, positions, token_width); pool: the place of each caption's summary."""
@@ -188,8 +221,7 @@ class Denoiser(nn.Module):
 
     def forward(self, noisy: Tensor, level: Tensor, real: Tensor, text: Text) -> Tensor:
         """noisy: (batch, frames, features); level: (batch,); real: (batch, frames)."""
-        angles = level[:, None] * self.frequencies
-        condition = self.time_embed(torch.cat([angles.cos(), angles.sin()], dim=1)) + text.summary
+        condition = self.time_embed(self._waves(level)) + text.summary
         frames = self.joint_embed(noisy) + self.sequence_embedding[: noisy.shape[1]]
         for block, memory in zip(self.blocks, text.memories, strict=True):
             frames = block(frames, real, memory, condition)

@@ -84,9 +84,10 @@ def _evaluator(motions: Motions, context: Context) -> Embedder | None:
         if not training:
             context.notice("scoring the loss only; R-precision and FID need config.evaluator")
         return None
-    ours, theirs = Scaling.of(motions.facts).skeleton, evaluator.scaling.skeleton
+    ours = f"{Scaling.of(motions.facts).skeleton.name} at {motions.facts['fps']:g} fps"
+    theirs = f"{evaluator.scaling.skeleton.name} at {evaluator.fps:g} fps"
     if ours != theirs:
-        raise DataError(f"the evaluator reads {theirs.name}'s layout, not {ours.name}'s")
+        raise DataError(f"the evaluator reads {theirs}, not {ours}")
     if items is None:
         context.notice("the dataset has no test split, so only an evaluate job uses the evaluator")
     elif len(items) == 1:

@@ -3,6 +3,7 @@
 from typing import Any
 
 _MODERN: dict[str, Any] = {
+    "convolution": 25,
     "caption_dropout": 0.1,
     "ema": 0.999,
     "optimizer": {"name": "adam", "lr": 2e-4, "clip": 0.5},
@@ -12,6 +13,7 @@ _MODERN: dict[str, Any] = {
 #: All that published weights depend on, but for the settings in their opt.txt.
 PUBLISHED_MODEL: dict[str, Any] = {
     "prediction": "noise",
+    "convolution": 0,
     "feat_bias": 25,
     "caption_dropout": 0,
     "sampler": "ddpm",

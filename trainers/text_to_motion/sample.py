@@ -102,4 +102,4 @@ def _pose(action: Action, time: np.ndarray) -> np.ndarray:
 def _limb(length: float, forward: np.ndarray, outward: np.ndarray | float = 0) -> np.ndarray:
     """A hanging bone, swung by two angles."""
     x, y, z = np.sin(outward), -np.cos(outward) * np.cos(forward), np.cos(outward) * np.sin(forward)
-    return length * np.stack(np.broadcast_arrays(x, y, z), axis=-1)
+    return np.stack(np.broadcast_arrays(length * x, length * y, length * z), axis=-1)

@@ -1,7 +1,8 @@
 """Using an evaluator: the examples that it compares, and their embeddings."""
 
+import hashlib
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from functools import cached_property
 from typing import TypeVar
 
 import numpy as np
@@ -9,6 +10,7 @@ from torch import Tensor
 
 from trainers.engine.batches import Batch, moved
 from trainers.engine.context import Context
+from trainers.engine.trainer import Facts
 from trainers.text_to_motion.batching import by_length, motion_batch
 from trainers.text_to_motion.captions import Caption
 from trainers.text_to_motion.clips import Item
@@ -48,13 +50,18 @@ def spread_by_length(
     return in_order
 
 
-@dataclass(frozen=True)
 class Embedder:
-    network: Evaluator
-    scaling: Scaling
-    vocabulary: Vocabulary
-    #: What results call it.
-    name: str = ""
+    def __init__(self, network: Evaluator, facts: Facts) -> None:
+        self.network, self.fps = network, facts["fps"]
+        self.scaling, self.vocabulary = Scaling.of(facts), Vocabulary(facts)
+
+    @cached_property
+    def digest(self) -> str:
+        """Of all that a finished evaluator's scores depend on."""
+        digest = hashlib.sha256(np.stack([self.scaling.mean, self.scaling.std]).data)
+        for tensor in self.network.state_dict().values():
+            digest.update(tensor.cpu().numpy())
+        return digest.hexdigest()[:12]
 
     def motion_batch(self, motions: Sequence[np.ndarray]) -> Batch:
         """From features that are not normalised: an evaluator has its own scaling."""

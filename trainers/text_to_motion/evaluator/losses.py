@@ -17,11 +17,9 @@ def movement_loss(motion: Tensor, movements: Tensor, rebuilt: Tensor) -> Tensor:
 
 
 def contrastive_loss(texts: Tensor, motions: Tensor) -> Tensor:
-    """Both (batch, width). The mean over all false pairs, of which Guo et al. draw one a caption."""
+    """Both (batch, width). It takes all false pairs, where Guo et al. draw one a caption."""
     # The norm's gradient is 0 at 0, where that of a square root is not finite.
-    distances = torch.linalg.vector_norm(texts[:, None] - motions, dim=-1)
+    distances: Tensor = torch.linalg.vector_norm(texts[:, None] - motions, dim=-1)
     false = 1 - torch.eye(len(texts), device=texts.device)
-    too_near = (MARGIN - distances).relu().square()
-    return distances.diagonal().square().mean() + (too_near * false).sum() / false.sum().clamp(
-        min=1
-    )
+    too_near: Tensor = (MARGIN - distances).relu().square() * false
+    return distances.diagonal().square().mean() + too_near.sum() / false.sum().clamp(min=1)

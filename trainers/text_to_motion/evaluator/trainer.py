@@ -1,9 +1,7 @@
 """Training an evaluator in two stages: the movement encoder first, then the two that match."""
 
-import hashlib
 import math
 from collections.abc import Mapping
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -29,7 +27,6 @@ from trainers.text_to_motion.evaluator.losses import contrastive_loss, movement_
 from trainers.text_to_motion.evaluator.networks import Evaluator, MovementDecoder
 from trainers.text_to_motion.evaluator.published import find_glove
 from trainers.text_to_motion.evaluator.words import Vocabulary, collect_words, mostly_tagged
-from trainers.text_to_motion.features import Scaling
 from trainers.text_to_motion.metrics import GROUP_SIZE, matching_scores
 
 Splits = dict[Split, list[Item]]
@@ -62,7 +59,7 @@ class MotionEvaluator(Trainer[MotionEvaluatorConfig, Splits]):
         features = len(facts["mean"])
         self.network = Evaluator(features, len(facts["words"]), config.width, config.dropout)
         self.decoder = MovementDecoder(features, config.width)
-        self.embedder = Embedder(self.network, Scaling.of(facts), Vocabulary(facts))
+        self.embedder = Embedder(self.network, facts)
         self.register_buffer("stage", torch.tensor(MOVEMENT))
         if facts["glove"]:
             self.freeze("network.text_encoder.word_vectors", saved=True)
@@ -179,7 +176,7 @@ def _glove(context: Context) -> tuple[list[str], Tensor] | None:
 
 
 def load_evaluator(context: Context) -> Embedder | None:
-    """The one that a text_to_motion job names. Its name ends in a digest of its weights."""
+    """The one that a text_to_motion job names."""
     if (weights := read_reference(context, "evaluator")) is None:
         return None
     config = MotionEvaluatorConfig.model_validate(weights.about["config"])
@@ -187,11 +184,4 @@ def load_evaluator(context: Context) -> Embedder | None:
     trainer.restore(weights.tensors)
     if trainer.stage != MATCHING:
         raise JobError("bad_weights", "config.evaluator has not yet learnt to match; train it on")
-    embedder, digest = trainer.embedder, hashlib.sha256()
-    for tensor in trainer.network.state_dict().values():
-        digest.update(tensor.numpy())
-    digest.update(np.stack([embedder.scaling.mean, embedder.scaling.std]))
-    origin = "trained" if "step" in weights.about else "imported"
-    name = f"{context.task.config['evaluator']} ({origin}, {digest.hexdigest()[:12]})"
-    trainer.to(context.device).eval()
-    return replace(embedder, name=name)
+    return trainer.to(context.device).eval().embedder

@@ -5,10 +5,12 @@ import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from pathlib import Path
+from pickle import UnpicklingError
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from safetensors import SafetensorError
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
@@ -107,7 +109,7 @@ def load_hugging_face(folder: Path) -> Encoder:
         tokenizer = (
             None if is_clip else transformers.AutoTokenizer.from_pretrained(folder, **safely)
         )
-    except (OSError, ValueError, RuntimeError) as error:
+    except (OSError, ValueError, RuntimeError, SafetensorError, UnpicklingError) as error:
         raise unusable(str(error).strip().splitlines()[0]) from error
 
     # transformers fills in what is missing with random weights, or with an empty vocabulary.

@@ -99,7 +99,7 @@ class CaptionStore:
         return CaptionFeatures(folder)
 
     @cached_property
-    def _encoder(self) -> Encoder:
+    def encoder(self) -> Encoder:
         path = self._path
         encoder: Encoder
         if path is None:
@@ -113,7 +113,7 @@ class CaptionStore:
         return encoder.to(self._context.device).eval()
 
     def _write(self, captions: list[str], folder: Path) -> None:
-        encoder, device = self._encoder, self._context.device
+        encoder, device = self.encoder, self._context.device
         places, written = {}, 0
         exactly = torch.autocast(device.type, enabled=False)
         with torch.no_grad(), exactly, open(folder / TOKENS_FILE, "wb") as out:
