@@ -91,6 +91,12 @@ class Actions:
         return sum(self.name(m) == truth for m, truth in zip(motions, self.truths, strict=True))
 
 
+def shake(motions: Any) -> float:
+    """In metres a frame squared. No score of the evaluator's shows jitter as plainly."""
+    changes = (np.diff(joint_positions(features), 2, axis=0) for features in motions)
+    return float(np.mean([np.linalg.norm(each, axis=-1).mean() for each in changes]))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("dataset", type=Path)
@@ -119,10 +125,13 @@ def main() -> None:
         folder, _ = jobs.run(
             TEXT_TO_MOTION, "predict", config | {"prompts": prompts}, weights=weights
         )
-        generated = map(np.load, sorted(folder.glob("outputs/*/features.npy")))
+        generated = [np.load(file) for file in sorted(folder.glob("outputs/*/features.npy"))]
         print(
             f"right actions with {sampling}: {actions.right(generated)} of {len(prompts)}; "
             f"of the real clips {actions.right(actions.real)}"
+        )
+        print(
+            f"mean acceleration of joints: {shake(generated):.4f}; real {shake(actions.real):.4f}"
         )
         config |= {"evaluator": "small"}
         jobs.run(
