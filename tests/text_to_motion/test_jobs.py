@@ -8,13 +8,13 @@ import torch
 from tests.support.tasks import make_task, result_of, weights_file, weights_of
 from tests.text_to_motion.conftest import BRIEF, failure_of, notices_of, outputs_of, run_here
 from tests.text_to_motion.datasets import noise, plain_clips, write_clips
-from trainers.engine.batches import Draws, cut
+from trainers.engine.batches import Draws, cut, moved
 from trainers.engine.context import Context
+from trainers.engine.model import trainer_class
 from trainers.errors import DataError
 from trainers.protocol import Artifact
 from trainers.text_to_motion.descriptor import MOTION_EVALUATOR, TEXT_TO_MOTION
 from trainers.text_to_motion.features import joint_positions
-from trainers.text_to_motion.trainer import TextToMotion
 
 SCORES = "r_precision_1", "r_precision_2", "r_precision_3", "fid", "mm_dist", "diversity"
 HANDS = [
@@ -123,14 +123,27 @@ def test_fine_tuning_keeps_the_weights_scaling_and_skeleton(job, trained, judged
     assert "at 20 fps, not HumanML3D at 30" in failure_of(faster)
 
 
+def ready(descriptor, dataset, folder, config):
+    task, kind = make_task(descriptor, dataset, folder, config), trainer_class(descriptor)
+    with Context(task, lambda _: None, lambda *_: False) as context:
+        prepared = kind.prepare(context.config, context)
+    trainer = kind(context.config, prepared.facts)
+    trainer.data = prepared.data
+    return trainer
+
+
+@pytest.mark.parametrize("descriptor", [TEXT_TO_MOTION, MOTION_EVALUATOR], ids=lambda d: d.name)
+def test_a_step_never_looks_at_values_and_so_suits_a_cuda_graph(descriptor, motions, tmp_path):
+    trainer = ready(descriptor, motions, tmp_path, {"steps": 16}).to("meta")
+    for keys in trainer.plan(0, np.random.default_rng(0))[[0, -1]]:
+        batch = moved(trainer.load(keys, Draws(0, 1, slice(0, len(keys)))), torch.device("meta"))
+        assert trainer.step(batch, lambda _, loss: loss.backward())["loss"].is_meta
+
+
 def test_parts_of_a_batch_weigh_every_frame_alike_and_drop_their_share_of_captions(
     motions, tmp_path
 ):
-    task = make_task(TEXT_TO_MOTION, motions, tmp_path, {"batch_size": 120, "caption_dropout": 0.3})
-    with Context(task, lambda _: None, lambda *_: False) as context:
-        prepared = TextToMotion.prepare(context.config, context)
-    trainer = TextToMotion(context.config, prepared.facts)
-    trainer.data = prepared.data
+    trainer = ready(TEXT_TO_MOTION, motions, tmp_path, {"batch_size": 120, "caption_dropout": 0.3})
     (keys,) = trainer.plan(0, np.random.default_rng(0))
     whole, *parts = (trainer.load(keys[at], Draws(0, 1, at)) for at in cut(120, 1) + cut(120, 3))
     assert [round(3 * part["frames"].item()) for part in parts] == [whole["lengths"].sum()] * 3

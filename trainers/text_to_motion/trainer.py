@@ -55,7 +55,10 @@ class TextToMotion(Trainer[TextToMotionConfig, Data]):
         return [self.denoiser.textTransEncoder, *self.denoiser.blocks]
 
     def plan(self, epoch: int, rng: np.random.Generator) -> np.ndarray:
-        """A key is an item and its batch's mean length, by which any part of it divides alike."""
+        """A key is an item and the mean length in its batch.
+
+        So every frame weighs the same in the loss, however the batch is cut into parts.
+        """
         items = self.data.splits["train"]
         lengths = np.minimum([len(item.motion) for item in items], MAX_FRAMES)
         rows = shuffled(len(items), self.config.batch_size, rng)
@@ -95,9 +98,8 @@ class TextToMotion(Trainer[TextToMotionConfig, Data]):
         # Sampling a whole split many times over would take far longer than training between.
         if self.data.evaluator and (split == "test" or context.task.kind == "evaluate"):
             generate = self._generator(self.data.captions[split], self.config, context)
-            scores |= Evaluation(items, generate, self.data.evaluator, self.config, context).run(
-                folder
-            )
+            evaluation = Evaluation(items, generate, self.data.evaluator, self.config, context)
+            scores |= evaluation.run(folder)
         return scores
 
     def _fixed_loss(self, split: Split, context: Context) -> float:
@@ -111,14 +113,12 @@ class TextToMotion(Trainer[TextToMotionConfig, Data]):
         levels = (rng.permutation(len(items)) + 0.5) / len(items) * self.diffusion.levels
 
         def load(rows: list[int]) -> Batch:
-            batch = self._examples(
-                split, [items[r] for r in rows], chances[rows], np.zeros(len(rows))
-            )
+            drawn, none = [items[row] for row in rows], np.zeros(len(rows), bool)
+            batch = self._examples(split, drawn, chances[rows], dropped=none)
             noise = np.zeros(batch["motion"].shape, np.float32)
             for row, out in zip(rows, noise, strict=True):
-                np.random.default_rng(row).standard_normal(
-                    dtype=np.float32, out=out[: lengths[row]]
-                )
+                own = np.random.default_rng(row)
+                own.standard_normal(dtype=np.float32, out=out[: lengths[row]])
             level = torch.from_numpy(levels[rows]).long()
             return batch | {"noise": torch.from_numpy(noise), "level": level}
 
