@@ -91,5 +91,7 @@ def test_each_stage_trains_its_own_networks_and_the_second_learns_to_match(train
 
 def test_an_evaluator_that_never_matches_is_refused(evaluator_job, job, motions, trained_evaluator):
     assert "takes all 4 steps" in failure_of(evaluator_job(motions, {"movement_for": 4}))
+    impatient = {"movement_for": 3, "evaluate_every": 1, "patience": 2}
+    assert "could run out in the first stage" in failure_of(evaluator_job(motions, impatient))
     halfway = {"evaluator": weights_file(trained_evaluator, 30)}
     assert "not yet learnt" in failure_of(job(motions, {"evaluator": "e"}, references=halfway))

@@ -40,6 +40,7 @@ TEXT_TO_MOTION = Descriptor(
     check_dataset=_check_for_diffusion,
     write_sample=WRITE_SAMPLE,
     sample_size=SAMPLE_SIZE,
+    predicts_from="prompt",
     recognise=published.recognise,
 )
 MOTION_EVALUATOR = Descriptor(
@@ -47,7 +48,7 @@ MOTION_EVALUATOR = Descriptor(
     summary="Matches motions with captions, to score text_to_motion.",
     config=MotionEvaluatorConfig,
     presets=evaluator_presets.PRESETS,
-    best={"stage": "max", "loss": "min"},
+    best={"loss": "min"},
     trainer="trainers.text_to_motion.evaluator.trainer:MotionEvaluator",
     layouts=LAYOUTS,
     check_dataset=_check_for_evaluator,

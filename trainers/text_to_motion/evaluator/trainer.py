@@ -92,6 +92,8 @@ class MotionEvaluator(Trainer[MotionEvaluatorConfig, Splits]):
             raise DataError(
                 f"config.movement_for takes all {timeline.total_steps} steps; shorten it"
             )
+        if config.patience and config.patience <= first // timeline.steps(config.evaluate_every):
+            raise DataError("config.patience could run out in the first stage; raise it")
         stages = np.where(epoch * len(rows) + np.arange(len(rows)) < first, MOVEMENT, MATCHING)
         return np.stack(np.broadcast_arrays(rows, stages[:, None]), axis=-1)
 
@@ -130,17 +132,20 @@ class MotionEvaluator(Trainer[MotionEvaluatorConfig, Splits]):
         return movement_loss(windows, movements, self.decoder(movements))
 
     def evaluate(self, split: Split, context: Context, folder: Path | None) -> Scores:
-        """The present stage's loss, on draws that never change."""
-        items, stage = self.data[split], int(self.stage)
-        score = self._score_movements if stage == MOVEMENT else self._score_matches
+        """On draws that never change. `loss` is the second stage's, so high in the first."""
+        items = self.data[split]
         rng, rounds = np.random.default_rng(0), math.ceil(SCORED_PAIRS / len(items))
-        runs = [score(items, rng, context) for _ in range(min(rounds, MOST_ROUNDS))]
+        runs = [self._score_matches(items, rng, context) for _ in range(min(rounds, MOST_ROUNDS))]
         means = {name: float(np.mean([run[name] for run in runs])) for name in runs[0]}
-        return {"stage": stage, **means, "samples": len(items)}
+        return {
+            **means,
+            "movement_loss": self._score_movements(items, rng, context),
+            "samples": len(items),
+        }
 
     def _score_movements(
         self, items: list[Item], rng: np.random.Generator, context: Context
-    ) -> dict[str, float]:
+    ) -> float:
         places = rng.random(len(items))
 
         def summed(rows: list[int]) -> float:
@@ -148,7 +153,7 @@ class MotionEvaluator(Trainer[MotionEvaluatorConfig, Splits]):
             return len(rows) * self._movement_loss(batch["windows"]).item()
 
         batches = by_length([WINDOW_FRAMES] * len(items), EMBEDDED_TOGETHER)
-        return {"loss": sum(context.spread(summed, batches)) / len(items)}
+        return sum(context.spread(summed, batches)) / len(items)
 
     def _score_matches(
         self, items: list[Item], rng: np.random.Generator, context: Context
