@@ -4,7 +4,6 @@ from typing import Any
 
 _MODERN: dict[str, Any] = {
     "convolution": 25,
-    "caption_dropout": 0.1,
     "ema": 0.999,
     "optimizer": {"name": "adam", "lr": 2e-4, "clip": 0.5},
     "schedule": {"name": "cosine", "warmup": "2%"},
@@ -38,6 +37,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "text_layers": 1,
         "text_heads": 2,
         "dropout": 0.1,
+        "caption_dropout": 0.1,
         "optimizer": _MODERN["optimizer"] | {"lr": 3e-3},
         "sampling_steps": 4,
         "replications": 2,
