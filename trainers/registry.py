@@ -2,5 +2,8 @@
 
 from trainers.descriptor import Descriptor
 from trainers.text_recognition.descriptor import TEXT_RECOGNITION
+from trainers.text_to_motion.descriptor import MOTION_EVALUATOR, TEXT_TO_MOTION
 
-TRAINERS: dict[str, Descriptor] = {each.name: each for each in [TEXT_RECOGNITION]}
+TRAINERS: dict[str, Descriptor] = {
+    each.name: each for each in [TEXT_RECOGNITION, TEXT_TO_MOTION, MOTION_EVALUATOR]
+}
