@@ -1,0 +1,1 @@
+"""Person re-identification: an embedding that ranks a gallery of unseen people."""

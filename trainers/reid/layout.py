@@ -1,0 +1,156 @@
+"""Recognising how a dataset is laid out, and which of its images play which role."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from trainers.errors import DataError
+from trainers.files import IMAGE_SUFFIXES, is_clutter
+from trainers.reid.config import ReidConfig
+from trainers.reid.listing import ROLES, Listing, Role, list_folder, list_msmt, simplest
+from trainers.reid.table import TABLE_SUFFIXES, Table, names_images
+
+LAYOUTS = (
+    "A folder of images for each identity, optionally under train/, val/, query/ and gallery/.",
+    "A CSV file with the header path,identity[,camera][,split].",
+    "Market-1501, DukeMTMC-reID, CUHK03-NP, VeRi and MSMT17 as they are distributed.",
+    "For predict: any folder of images; with query/ and gallery/ in it, matches are listed too.",
+)
+BENCHMARK_FOLDERS: dict[str, Role] = {
+    "bounding_box_train": "train",
+    "bounding_box_test": "gallery",
+    "image_train": "train",
+    "image_query": "query",
+    "image_test": "gallery",
+}
+#: Market-1501's hand-drawn boxes and its answer files.
+NEVER_USED = "gt_bbox", "gt_query"
+MSMT_TRAIN, MSMT_TEST = ("train", "mask_train_v2"), ("test", "mask_test_v2")
+#: list_val.txt has more images of the training identities, so it cannot validate.
+MSMT_LISTS: dict[Role, tuple[tuple[str, ...], tuple[str, ...]]] = {
+    "train": (("list_train.txt", "list_val.txt"), MSMT_TRAIN),
+    "query": (("list_query.txt",), MSMT_TEST),
+    "gallery": (("list_gallery.txt",), MSMT_TEST),
+}
+
+
+@dataclass(frozen=True)
+class Layout:
+    root: Path
+    listings: dict[Role, Listing]
+    #: What was found but plays no role, in words.
+    unused: list[str] = field(default_factory=list)
+
+
+class Folder:
+    """What lies directly in a folder."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        children = sorted(child for child in path.iterdir() if not is_clutter(child.name))
+        self.folders = [child.name for child in children if child.is_dir()]
+        self.files = {child.name.lower(): child for child in children if child.is_file()}
+        self.sheets = [file for name, file in self.files.items() if name.endswith(TABLE_SUFFIXES)]
+        self.tables = [table for file in self.sheets if (table := Table.of(file))]
+
+    def subfolder(self, *names: str) -> str | None:
+        return next((folder for folder in self.folders if folder.lower() in names), None)
+
+    def roles(self) -> dict[Role, str]:
+        found: dict[Role, str] = {}
+        for folder in self.folders:
+            if role := (ROLES | BENCHMARK_FOLDERS).get(folder.lower()):
+                _refuse_rivals(role, found.setdefault(role, folder), folder)
+        # Alone among identities, Val is a person.
+        return {} if list(found) == ["validation"] and len(self.folders) > 1 else found
+
+
+def find_root(dataset: Path, config: ReidConfig) -> Folder:
+    """Step into wrapper folders, and into one of CUHK03-NP's two."""
+    folder = Folder(dataset)
+    while not (folder.tables or folder.roles()):
+        if folder.subfolder("detected") and folder.subfolder("labeled"):
+            return Folder(folder.path / str(folder.subfolder(config.cuhk03_crops)))
+        if len(folder.folders) != 1 or any(name.endswith(IMAGE_SUFFIXES) for name in folder.files):
+            break
+        _refuse_headerless(folder)
+        inner = folder.path / folder.folders[0]
+        if folder.path.resolve().is_relative_to(inner.resolve()):
+            break  # A link that leads back up.
+        folder = Folder(inner)
+    return folder
+
+
+def find_layout(dataset: Path, config: ReidConfig) -> Layout:
+    """Reads names and lists, but no image."""
+    root = find_root(dataset, config)
+    if root.tables:
+        layout = _from_tables(root)
+    elif any(names[0] in root.files for names, _ in MSMT_LISTS.values()):
+        layout = _from_msmt(root)
+    elif roles := root.roles():
+        layout = _from_roles(root, roles)
+    else:
+        _refuse_headerless(root)
+        layout = Layout(root.path, {"unsplit": list_folder(root.path, "", names_rule=False)})
+    if not any(listing.entries for listing in layout.listings.values()):
+        raise DataError(f"unknown layout: no image has an identity. {' '.join(LAYOUTS[:3])}")
+    _refuse_near_identities(layout)
+    return layout
+
+
+def _from_tables(root: Folder) -> Layout:
+    listings: dict[Role, Listing] = {}
+    for table in root.tables:
+        for role, listing in table.listings().items():
+            _refuse_rivals(role, listings.setdefault(role, listing).name, listing.name)
+    if "unsplit" in listings and len(listings) > 1:
+        raise DataError(
+            f"{listings['unsplit'].name} does not say what its images are for; give it a split "
+            "column, or name it train.csv, val.csv, query.csv or gallery.csv"
+        )
+    read = [table.file for table in root.tables]
+    unused = [file.name for file in root.sheets if file not in read]
+    return Layout(root.path, listings, unused + [x for each in root.tables for x in each.unused()])
+
+
+def _from_msmt(root: Folder) -> Layout:
+    listings: dict[Role, Listing] = {}
+    for role, (names, folders) in MSMT_LISTS.items():
+        if lists := [root.files[name] for name in names if name in root.files]:
+            folder = root.subfolder(*folders)
+            if folder is None:
+                raise DataError(f"{lists[0].name} needs a folder {' or '.join(folders)} beside it")
+            listings[role] = list_msmt(lists, folder)
+    return Layout(root.path, listings)
+
+
+def _from_roles(root: Folder, roles: dict[Role, str]) -> Layout:
+    is_benchmark = any(folder.lower() in BENCHMARK_FOLDERS for folder in roles.values())
+    listings = {
+        role: list_folder(root.path, folder, names_rule=is_benchmark)
+        for role, folder in roles.items()
+    }
+    unused = [f"{name}/" for name in root.folders if name not in (*roles.values(), *NEVER_USED)]
+    return Layout(root.path, listings, unused + [file.name for file in root.sheets])
+
+
+def _refuse_rivals(role: Role, one: str, other: str) -> None:
+    if one != other:
+        raise DataError(f"both {one} and {other} could be the {role} images; keep one of them")
+
+
+def _refuse_headerless(folder: Folder) -> None:
+    """Taking folders for identities would be wrong where a list was meant to give them."""
+    for file in filter(names_images, folder.sheets):
+        raise DataError(f"{file.name} needs the header path,identity[,camera][,split]")
+
+
+def _refuse_near_identities(layout: Layout) -> None:
+    spellings: dict[str, str] = {}
+    for listing in layout.listings.values():
+        for identity in dict.fromkeys(entry.identity for entry in listing.entries):
+            if (first := spellings.setdefault(simplest(identity), identity)) != identity:
+                raise DataError(
+                    f"{first!r} and {identity!r} could be one identity or two; "
+                    "spell them alike, or tell them further apart"
+                )

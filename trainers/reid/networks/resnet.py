@@ -1,0 +1,40 @@
+"""torchvision's ResNets without their classifier, and their ImageNet weights."""
+
+from collections import OrderedDict
+from collections.abc import Mapping
+
+from torch import Tensor, nn
+from torchvision.models import get_model
+
+from trainers.errors import JobError
+
+
+def resnet(name: str, last_stride: int) -> tuple[nn.Sequential, int]:
+    """The trunk, and the channels of its feature map."""
+    whole = get_model(name, num_classes=1)
+    for layer in whole.layer4.modules():
+        if isinstance(layer, nn.Conv2d) and layer.stride == (2, 2):
+            layer.stride = last_stride, last_stride
+    layers = OrderedDict(whole.named_children())
+    del layers["avgpool"], layers["fc"]
+    return nn.Sequential(layers), whole.fc.in_features
+
+
+def load_imagenet(trunk: nn.Module, tensors: Mapping[str, Tensor], source: str, name: str) -> None:
+    """`source` and `name` say, for the error, which weights and which network these are."""
+
+    def shapes(state: Mapping[str, Tensor]) -> set[tuple[str, tuple[int, ...]]]:
+        # Files from before PyTorch 0.4.1 have no counters.
+        return {
+            (key, tuple(tensor.shape))
+            for key, tensor in state.items()
+            if not key.startswith("fc.") and not key.endswith("num_batches_tracked")
+        }
+
+    if differing := sorted({key for key, _ in shapes(tensors) ^ shapes(trunk.state_dict())}):
+        raise JobError(
+            "weights_mismatch",
+            f"config.pretrained: {source} is no {name} as torchvision and timm save it: "
+            f"{len(differing)} tensors differ, such as {', '.join(differing[:3])}",
+        )
+    trunk.load_state_dict(tensors, strict=False)
