@@ -107,8 +107,6 @@ class ReidConfig(TrainerConfig):
         named = re.match(r"timm/(resnet[0-9]+)\.", self.pretrained or "")
         if named and named[1] != self.network:
             raise ValueError(f'{self.pretrained} is no {self.network}; set pretrained to "auto"')
-        if is_resnet and self.width_factor != 1:
-            raise ValueError(f"{self.network} has one width; set width_factor to 1")
         return self
 
     @model_validator(mode="after")

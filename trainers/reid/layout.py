@@ -1,6 +1,9 @@
 """Recognising how a dataset is laid out, and which of its images play which role."""
 
+import os
+from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 from trainers.errors import DataError
@@ -22,6 +25,7 @@ BENCHMARK_FOLDERS: dict[str, Role] = {
     "image_query": "query",
     "image_test": "gallery",
 }
+FOLDER_ROLES = ROLES | BENCHMARK_FOLDERS
 #: Market-1501's hand-drawn boxes and its answer files.
 NEVER_USED = "gt_bbox", "gt_query"
 MSMT_TRAIN, MSMT_TEST = ("train", "mask_train_v2"), ("test", "mask_test_v2")
@@ -46,43 +50,67 @@ class Folder:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        children = sorted(child for child in path.iterdir() if not is_clutter(child.name))
-        self.folders = [child.name for child in children if child.is_dir()]
-        self.files = {child.name.lower(): child for child in children if child.is_file()}
-        self.sheets = [file for name, file in self.files.items() if name.endswith(TABLE_SUFFIXES)]
-        self.tables = [table for file in self.sheets if (table := Table.of(file))]
+        with os.scandir(path) as listing:
+            children = [child for child in listing if not is_clutter(child.name)]
+        self.folders = sorted(child.name for child in children if child.is_dir())
+        #: By their names in lower case.
+        self.files = {child.name.lower(): child.name for child in children if child.is_file()}
+        sheets = (name for lower, name in self.files.items() if lower.endswith(TABLE_SUFFIXES))
+        self.sheets = [path / name for name in sorted(sheets)]
+
+    @cached_property
+    def tables(self) -> list[Table]:
+        return [table for file in self.sheets if (table := Table.of(file))]
+
+    def inwards(self) -> Iterator["Folder"]:
+        """This folder and, while it only wraps another, that one."""
+        yield self
+        has_images = any(name.endswith(IMAGE_SUFFIXES) for name in self.files)
+        if len(self.folders) == 1 and not has_images:
+            inner = self.path / self.folders[0]
+            # A link may lead back up.
+            if not self.path.resolve().is_relative_to(inner.resolve()):
+                yield from Folder(inner).inwards()
 
     def subfolder(self, *names: str) -> str | None:
-        return next((folder for folder in self.folders if folder.lower() in names), None)
+        """The first of these that is here, in any letter case."""
+        return next((each for name in names for each in self.folders if each.lower() == name), None)
 
     def roles(self) -> dict[Role, str]:
         found: dict[Role, str] = {}
         for folder in self.folders:
-            if role := (ROLES | BENCHMARK_FOLDERS).get(folder.lower()):
+            if role := FOLDER_ROLES.get(folder.lower()):
                 _refuse_rivals(role, found.setdefault(role, folder), folder)
         # Alone among identities, Val is a person.
         return {} if list(found) == ["validation"] and len(self.folders) > 1 else found
 
 
-def find_root(dataset: Path, config: ReidConfig) -> Folder:
-    """Step into wrapper folders, and into one of CUHK03-NP's two."""
-    folder = Folder(dataset)
-    while not (folder.tables or folder.roles()):
-        if folder.subfolder("detected") and folder.subfolder("labeled"):
-            return Folder(folder.path / str(folder.subfolder(config.cuhk03_crops)))
-        if len(folder.folders) != 1 or any(name.endswith(IMAGE_SUFFIXES) for name in folder.files):
+def find_search(dataset: Path) -> tuple[Path, Path] | None:
+    """For predict: the query and the gallery folder relative to the dataset, if it has both."""
+
+    def named_for(role: Role, folder: Folder) -> str | None:
+        return folder.subfolder(*(name for name in FOLDER_ROLES if FOLDER_ROLES[name] == role))
+
+    for folder in Folder(dataset).inwards():
+        if (query := named_for("query", folder)) and (gallery := named_for("gallery", folder)):
+            place = folder.path.relative_to(dataset)
+            return place / query, place / gallery
+    return None
+
+
+def _find_root(dataset: Path, config: ReidConfig) -> Folder:
+    for folder in Folder(dataset).inwards():
+        if folder.tables or folder.roles():
             break
         _refuse_headerless(folder)
-        inner = folder.path / folder.folders[0]
-        if folder.path.resolve().is_relative_to(inner.resolve()):
-            break  # A link that leads back up.
-        folder = Folder(inner)
+        if folder.subfolder("detected") and folder.subfolder("labeled"):
+            return Folder(folder.path / str(folder.subfolder(config.cuhk03_crops)))
     return folder
 
 
 def find_layout(dataset: Path, config: ReidConfig) -> Layout:
     """Reads names and lists, but no image."""
-    root = find_root(dataset, config)
+    root = _find_root(dataset, config)
     if root.tables:
         layout = _from_tables(root)
     elif any(names[0] in root.files for names, _ in MSMT_LISTS.values()):
@@ -90,8 +118,7 @@ def find_layout(dataset: Path, config: ReidConfig) -> Layout:
     elif roles := root.roles():
         layout = _from_roles(root, roles)
     else:
-        _refuse_headerless(root)
-        layout = Layout(root.path, {"unsplit": list_folder(root.path, "", names_rule=False)})
+        layout = Layout(root.path, {"unsplit": list_folder(root.path, "", is_benchmark=False)})
     if not any(listing.entries for listing in layout.listings.values()):
         raise DataError(f"unknown layout: no image has an identity. {' '.join(LAYOUTS[:3])}")
     _refuse_near_identities(layout)
@@ -116,7 +143,7 @@ def _from_tables(root: Folder) -> Layout:
 def _from_msmt(root: Folder) -> Layout:
     listings: dict[Role, Listing] = {}
     for role, (names, folders) in MSMT_LISTS.items():
-        if lists := [root.files[name] for name in names if name in root.files]:
+        if lists := [root.path / root.files[name] for name in names if name in root.files]:
             folder = root.subfolder(*folders)
             if folder is None:
                 raise DataError(f"{lists[0].name} needs a folder {' or '.join(folders)} beside it")
@@ -127,7 +154,7 @@ def _from_msmt(root: Folder) -> Layout:
 def _from_roles(root: Folder, roles: dict[Role, str]) -> Layout:
     is_benchmark = any(folder.lower() in BENCHMARK_FOLDERS for folder in roles.values())
     listings = {
-        role: list_folder(root.path, folder, names_rule=is_benchmark)
+        role: list_folder(root.path, folder, is_benchmark=is_benchmark)
         for role, folder in roles.items()
     }
     unused = [f"{name}/" for name in root.folders if name not in (*roles.values(), *NEVER_USED)]

@@ -2,12 +2,14 @@
 
 import os
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import filterfalse
 from pathlib import Path
 from typing import Literal, NamedTuple
 
 from trainers.errors import DataError
-from trainers.files import inside, plain, read_lines, walk_images
+from trainers.files import inside, is_clutter, plain, read_lines, walk_images
 
 #: `unsplit` is all of a dataset that does not say what is for training.
 Role = Literal["train", "validation", "query", "gallery", "unsplit"]
@@ -70,25 +72,44 @@ def simplest(name: str) -> str:
     return number[1] if number else plain(name)
 
 
-def list_folder(root: Path, folder: str, *, names_rule: bool) -> Listing:
-    """Subfolders are identities, and a benchmark's file names give identity and camera.
+def list_folder(root: Path, folder: str, *, is_benchmark: bool) -> Listing:
+    """Subfolders are identities, unless a benchmark's file names say otherwise.
 
-    `names_rule` says which to believe where the two disagree.
+    Elsewhere, names like a benchmark's give the cameras if all files have them.
     """
     listing = Listing(folder or root.name)
-    for name in walk_images(root / folder):
+    named = {name: BENCHMARK_NAME.match(os.path.basename(name)) for name in _images(root / folder)}
+    are_all_named = all(named.values())
+    numbers: dict[str, str] = {}
+    for name, match in named.items():
         file = f"{folder}/{name}" if folder else name
-        subfolder = name.partition("/")[0] if "/" in name else None
-        match = BENCHMARK_NAME.match(os.path.basename(name))
-        if match and (names_rule or not subfolder or simplest(subfolder) == simplest(match[1])):
+        subfolder = name.partition("/")[0] if "/" in name and not (is_benchmark and match) else None
+        if match and (are_all_named or not subfolder):
             identity = simplest(match[1])
-            shows_nobody = identity == "0" and match[3]
-            listing.add(Entry(file, DISTRACTOR if shows_nobody else identity, simplest(match[2])))
+            if subfolder and numbers.setdefault(subfolder, identity) != identity:
+                raise DataError(
+                    f"{file} has another identity in its name than other images in {subfolder}/; "
+                    "give each identity one folder, or none, or list the images in a CSV file"
+                )
+            if subfolder and simplest(subfolder) != identity:
+                identity = subfolder
+            elif identity == "0" and match[3]:
+                identity = DISTRACTOR
+            listing.add(Entry(file, identity, simplest(match[2])))
         elif subfolder:
             listing.add(Entry(file, subfolder))
         else:
             listing.skipped.append(("with no identity", file))
     return listing
+
+
+def _images(folder: Path) -> Iterator[str]:
+    """An identity's folder may be a link, which a walk passes over."""
+    yield from walk_images(folder)
+    with os.scandir(folder) as children:
+        links = [each.name for each in children if each.is_symlink() and each.is_dir()]
+    for link in sorted(filterfalse(is_clutter, links)):
+        yield from (f"{link}/{name}" for name in walk_images(folder / link))
 
 
 def list_msmt(files: list[Path], folder: str) -> Listing:

@@ -1,6 +1,6 @@
 """Average precision and CMC curves, from a chunk of distances at a time.
 
-No gallery is sorted: all measures follow from how many wrong images precede each right one.
+All measures follow from how many wrong images precede each right one.
 """
 
 from dataclasses import dataclass
@@ -116,10 +116,7 @@ class Judge:
         own = self._by_identity[starts + places.minimum(counts - 1)]
         elsewhere = self._gallery.cameras[own] != self._query.cameras[queries, None]
         matches = keys.gather(1, own).where((places < counts) & elsewhere, LAST).sort().values
-        matches_ahead = torch.searchsorted(matches, keys.scatter_(1, own, LAST), right=True)
-        gaps = keys.new_zeros(len(keys), len(places) + 1)
-        gaps.scatter_add_(1, matches_ahead, keys.new_ones(()).expand_as(keys))
-        return gaps[:, :-1].cumsum(1), matches < LAST
+        return torch.searchsorted(_sorted(keys.scatter_(1, own, LAST)), matches), matches < LAST
 
     def _single_shot(self, queries: slice, keys: Tensor) -> Tensor:
         """The cuhk03 curve: one image of each identity, from another camera than the query's."""
@@ -132,6 +129,15 @@ class Judge:
             )
             hits += (drawn < drawn.gather(1, slots)).sum(1, keepdim=True) < self._ranks
         return hits.double() / len(self._draws)
+
+
+def _sorted(keys: Tensor) -> Tensor:
+    """Each row in order. Spoils `keys`."""
+    if keys.is_cuda:
+        return keys.sort().values
+    # NumPy's sort is vectorised and makes no indices, so it is many times as fast as torch's.
+    keys.numpy().sort()
+    return keys
 
 
 def _draw(gallery: Labels, rng: np.random.Generator) -> tuple[Tensor, Tensor]:

@@ -15,7 +15,7 @@ from trainers.files import walk_images, write_json_lines
 from trainers.reid.crops import Resize
 from trainers.reid.distances import chunks, nearest
 from trainers.reid.evaluation import Retrieval
-from trainers.reid.layout import find_root
+from trainers.reid.layout import find_search
 from trainers.reid.requirements import require_plain_distance
 
 
@@ -28,14 +28,9 @@ def predict(retrieval: Retrieval, folder: Path) -> Scores:
     write_json_lines(folder / "embeddings.jsonl", ({"file": file} for file in files))
     counts: Scores = {"embeddings": len(files), "skipped": len(names) - len(files)}
 
-    root = find_root(dataset, retrieval.config)
-    roles = root.roles()
-    if "query" in roles and "gallery" in roles:
+    if search := find_search(dataset):
         require_plain_distance(retrieval.config)
-        query, gallery = (
-            _rows_under((root.path / name).relative_to(dataset), files)
-            for name in (roles["query"], roles["gallery"])
-        )
+        query, gallery = (_rows_under(each, files) for each in search)
         rows = _matches(files, features, query, gallery, retrieval)
         counts["queries"] = write_json_lines(folder / "matches.jsonl", rows)
     return counts

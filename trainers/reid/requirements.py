@@ -12,7 +12,7 @@ from trainers.config import Kind
 from trainers.errors import DataError
 from trainers.files import IMAGE_SUFFIXES, walk_images
 from trainers.reid.config import ReidConfig
-from trainers.reid.layout import Layout, find_layout, find_root
+from trainers.reid.layout import Layout, find_layout, find_search
 from trainers.reid.listing import DISTRACTOR, Entry
 
 
@@ -39,8 +39,7 @@ def check_dataset(kind: Kind, config: ReidConfig, dataset: Path | None) -> None:
 def _check_prediction(config: ReidConfig, dataset: Path) -> None:
     if next(walk_images(dataset), None) is None:
         raise DataError(f"the dataset holds no images ({', '.join(IMAGE_SUFFIXES)})")
-    roles = find_root(dataset, config).roles()
-    if "query" in roles and "gallery" in roles:
+    if find_search(dataset):
         require_plain_distance(config)
 
 

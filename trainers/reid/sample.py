@@ -11,7 +11,7 @@ Colour = tuple[int, int, int]
 SIZE = 64, 128
 IMAGES_EACH = 8
 #: Each camera tints its pictures, so colours alone do not match.
-TINTS: list[Colour] = [(255, 255, 255), (255, 225, 185), (185, 210, 255), (180, 190, 175)]
+TINTS: list[Colour] = [(255, 255, 255), (255, 230, 200), (200, 220, 255), (195, 205, 190)]
 SKINS: list[Colour] = [(240, 200, 170), (200, 150, 110), (120, 80, 55)]
 HAIRS: list[Colour] = [(25, 20, 20), (110, 70, 35), (215, 185, 110), (170, 170, 170)]
 TEST_SHARE = 1 / 3
@@ -58,7 +58,8 @@ def _colour(rng: random.Random) -> Colour:
 
 def _photograph(person: Person, tint: Colour, rng: random.Random) -> Image.Image:
     # A few random pixels, enlarged, make a blurred street.
-    image = Image.frombytes("RGB", (3, 5), rng.randbytes(45)).resize(SIZE)
+    street = bytes(rng.randrange(110, 160) for _ in range(3 * 5 * 3))
+    image = Image.frombytes("RGB", (3, 5), street).resize(SIZE)
     pen = ImageDraw.Draw(image)
     x, y, scale = rng.uniform(26, 38), rng.uniform(2, 12), rng.uniform(0.85, 1.05)
 
