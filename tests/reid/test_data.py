@@ -71,7 +71,8 @@ def test_flawed_rows_are_skipped_and_reported(tmp_path, prepare):
         "unreadable": ["im/broken.png,1,1", "im/absent.png,1,1"],
         "listed before": ["IM/1-1.png,2,1"],
         "also scored": ["im/5-1.png,1,1"],
-        "with no identity": ["im/x.png,,1"],
+        "with no identity": ["im/x.png,,1", "im/x.png,#N/A,1"],
+        "with no image": ["Total,14,"],
         "with no camera": ["im/x.png,1,"],
         "junk": ["im/x.png,-1,1"],
     }
@@ -81,7 +82,7 @@ def test_flawed_rows_are_skipped_and_reported(tmp_path, prepare):
     assert prepared.sizes == {"train": 8, "query": 3, "gallery": 3}
     counts = {why: each.count for why, each in prepared.skipped.items()}
     assert counts == {why: len(rows) for why, rows in flawed.items()}
-    assert prepared.skipped["with no camera"].examples == ["labels.csv line 23"]
+    assert prepared.skipped["with no camera"].examples == ["labels.csv line 25"]
     assert prepared.notices[0] == "not using the column 'note' of labels.csv"
     assert "2 unreadable" in prepared.notices[1]
 

@@ -7,10 +7,10 @@ from functools import cached_property
 from pathlib import Path
 
 from trainers.errors import DataError
-from trainers.files import IMAGE_SUFFIXES, is_clutter
+from trainers.files import is_clutter
 from trainers.reid.config import ReidConfig
 from trainers.reid.listing import ROLES, Listing, Role, list_folder, list_msmt, simplest
-from trainers.reid.table import TABLE_SUFFIXES, Table, names_images
+from trainers.reid.table import TABLE_SUFFIXES, Table, lists_images, names_image
 
 LAYOUTS = (
     "A folder of images for each identity, optionally under train/, val/, query/ and gallery/.",
@@ -65,7 +65,7 @@ class Folder:
     def inwards(self) -> Iterator["Folder"]:
         """This folder and, while it only wraps another, that one."""
         yield self
-        has_images = any(name.endswith(IMAGE_SUFFIXES) for name in self.files)
+        has_images = any(map(names_image, self.files))
         if len(self.folders) == 1 and not has_images:
             inner = self.path / self.folders[0]
             # A link may lead back up.
@@ -118,9 +118,10 @@ def find_layout(dataset: Path, config: ReidConfig) -> Layout:
     elif roles := root.roles():
         layout = _from_roles(root, roles)
     else:
-        layout = Layout(root.path, {"unsplit": list_folder(root.path, "", is_benchmark=False)})
-    if not any(listing.entries for listing in layout.listings.values()):
-        raise DataError(f"unknown layout: no image has an identity. {' '.join(LAYOUTS[:3])}")
+        listing = list_folder(root.path, "", is_benchmark=False)
+        if not listing.entries:
+            raise DataError(f"unknown layout: no image has an identity. {' '.join(LAYOUTS[:3])}")
+        layout = Layout(root.path, {"unsplit": listing})
     _refuse_near_identities(layout)
     return layout
 
@@ -168,7 +169,7 @@ def _refuse_rivals(role: Role, one: str, other: str) -> None:
 
 def _refuse_headerless(folder: Folder) -> None:
     """Taking folders for identities would be wrong where a list was meant to give them."""
-    for file in filter(names_images, folder.sheets):
+    for file in filter(lists_images, folder.sheets):
         raise DataError(f"{file.name} needs the header path,identity[,camera][,split]")
 
 

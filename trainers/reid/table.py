@@ -21,6 +21,8 @@ HEADINGS = {
     "camera": ("camera", "cameraid", "camid", "cam"),
     "split": ("split",),
 }
+#: What spreadsheets and scripts write where they found nothing. It must not become an identity.
+NO_VALUE = re.compile(r"#[A-Z/0]+[!?]|#?N/A|NaN|nan|NULL|None")
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,12 @@ class Table:
     def listings(self) -> dict[Role, Listing]:
         """By the split column, or else by the file's name."""
         rows = dict(self._rows())
+        # Such as a total, or units below the header.
+        remarks = [where for where, row in rows.items() if not names_image(row["path"])]
+        for where in remarks:
+            del rows[where]
+        if not rows:
+            raise DataError(f"{self.file.name} names no image ({', '.join(IMAGE_SUFFIXES)})")
         # A column that is empty throughout is as good as absent.
         filled = [name for name in self.columns if any(row[name] for row in rows.values())]
         usual = ROLES.get(self.file.stem.lower(), "unsplit")
@@ -62,33 +70,47 @@ class Table:
             if role not in listings:
                 name = f"{self.file.name}: {role}" if "split" in filled else self.file.name
                 listings[role] = Listing(name)
-            if empty := [name for name in ("path", "identity", *filled) if not row[name]]:
+            if empty := [name for name in ("identity", *filled) if not row[name]]:
                 listings[role].skipped.append((f"with no {empty[0]}", where))
             else:
                 camera = simplest(row["camera"]) if "camera" in filled else None
                 listings[role].add_listed(Entry(row["path"], row["identity"], camera), where)
+        next(iter(listings.values())).skipped += [("with no image", where) for where in remarks]
         return listings
 
     def _rows(self) -> Iterator[tuple[str, dict[str, str]]]:
-        lines = islice(read_lines(self.file), self.header_line, None)
-        for number, line in enumerate(lines, self.header_line + 1):
-            where = f"{self.file.name} line {number}"
+        """Each row's place in words, and its value in each column."""
+        lines = (f"{line}\n" for line in islice(read_lines(self.file), self.header_line, None))
+        # Strict, or a stray quote would swallow the rows after it.
+        reader = csv.reader(lines, delimiter=self.separator, skipinitialspace=True, strict=True)
+        while True:
+            where = f"{self.file.name} line {self.header_line + reader.line_num + 1}"
             try:
-                # Line by line, so that a stray quote cannot swallow the rows after it.
-                (cells,) = csv.reader([line], delimiter=self.separator, skipinitialspace=True)
+                cells = next(reader, None)
             except csv.Error as error:
-                raise DataError(f"{where}: {error}") from None
+                raise DataError(f"{where}: {error}; check its quotes") from None
+            if cells is None:
+                return
             if any(map(str.strip, cells[len(self.headings) :])):
                 raise DataError(
                     f"{where} has more cells than the header; "
                     f"put quotes around a value that holds {self.separator!r}"
                 )
-            row = {name: "".join(cells[at : at + 1]).strip() for name, at in self.columns.items()}
+            row = {name: _value(cells, at) for name, at in self.columns.items()}
             if any(row.values()) and cells != self.headings:
                 yield where, row
 
 
-def names_images(file: Path) -> bool:
+def _value(cells: list[str], at: int) -> str:
+    value = cells[at].strip() if at < len(cells) else ""
+    return "" if NO_VALUE.fullmatch(value) else value
+
+
+def names_image(name: str) -> bool:
+    return name.lower().endswith(IMAGE_SUFFIXES)
+
+
+def lists_images(file: Path) -> bool:
     start = read_start(file).lower()
     return any(suffix in start for suffix in IMAGE_SUFFIXES)
 
@@ -103,4 +125,5 @@ def _role(split: str, where: str) -> Role:
     if split.lower() in ROLES:
         return ROLES[split.lower()]
     hint = suggest(split, ["train", "validation", "query", "gallery", "test"])
-    raise DataError(f"{where}: {split!r} is not a split; {hint}")
+    problem = f"{split!r} is not a split" if split else "the split is empty"
+    raise DataError(f"{where}: {problem}; {hint}")
