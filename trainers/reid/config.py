@@ -26,6 +26,7 @@ class ReidConfig(TrainerConfig):
             "pretrained",
             "width_factor",
             "last_stride",
+            "pooling",
             "loss",
             "features",
             "image_height",
@@ -42,6 +43,9 @@ class ReidConfig(TrainerConfig):
     )
     width_factor: float = Field(1, ge=1 / 32, le=4, description="inception: scales all channels.")
     last_stride: Literal[1, 2] = Field(1, description="ResNet: the stride of the last stage.")
+    pooling: Literal["average", "gem"] = Field(
+        "average", description="gem is the cube root of the mean cube, which favours strong signs."
+    )
     features: int | None = Field(
         None, ge=0, le=8192, description="The layer after pooling; 0 for none, default by loss."
     )
@@ -78,6 +82,10 @@ class ReidConfig(TrainerConfig):
 
     retrieve_with: Literal["embedding", "logits"] = Field(
         "embedding", description="softmax: open-reid ranks by the logits."
+    )
+    mirror_average: bool = Field(
+        False,
+        description="Outside training, average the features of an image and its mirror image.",
     )
     distance: Distance = Field(
         "euclidean", description="euclidean is squared; kissme is fitted on the training images."

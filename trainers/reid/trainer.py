@@ -20,7 +20,7 @@ from trainers.reid.config import ReidConfig
 from trainers.reid.data import Data, Trial, prepare_data
 from trainers.reid.distances import SquaredEuclidean, for_cosine
 from trainers.reid.evaluation import Retrieval, write_results
-from trainers.reid.networks.head import Features, Head
+from trainers.reid.networks.head import POOLINGS, Head
 from trainers.reid.networks.inception import inception
 from trainers.reid.networks.resnet import load_imagenet, resnet
 from trainers.reid.objectives import OBJECTIVES
@@ -78,13 +78,11 @@ class Reid(Trainer[ReidConfig, Data]):
     def compilable(self) -> Sequence[nn.Module]:
         return [self.inputs, self.trunk]
 
-    def forward(self, pixels: Tensor) -> Features:
+    def _pooled(self, pixels: Tensor) -> Tensor:
         """pixels: (batch, height, width, 3) uint8. Only the trunk runs in low precision."""
         with _full_precision(pixels):
             images = self.inputs(pixels)
-        pooled = self.trunk(images).mean((2, 3), dtype=torch.float32)
-        with _full_precision(pixels):
-            return self.head.forward(pooled)
+        return POOLINGS[self.config.pooling](self.trunk(images))
 
     @cached_property
     def _sampler(self) -> IdentitySampler:
@@ -112,17 +110,20 @@ class Reid(Trainer[ReidConfig, Data]):
         }
 
     def step(self, batch: Batch, update: Update) -> dict[str, Tensor]:
-        features, labels = self(batch["pixels"]), batch["labels"]
-        with _full_precision(labels):
+        pooled, labels = self._pooled(batch["pixels"]), batch["labels"]
+        with _full_precision(pooled):
+            features = self.head(pooled)
             values = self.objective.forward(features, labels)
             update("main", values["loss"])
             self.objective.remember(features, labels, len(batch["repeats"]))
         return values
 
     def embed(self, pixels: Tensor) -> Tensor:
-        features = self(pixels)
-        with _full_precision(pixels):
-            return self.objective.retrieval(features)
+        pooled = self._pooled(pixels)
+        if self.config.mirror_average:
+            pooled = (pooled + self._pooled(pixels.flip(2))) / 2
+        with _full_precision(pooled):
+            return self.objective.retrieval(self.head(pooled))
 
     def evaluate(self, split: Split, context: Context, folder: Path | None) -> Scores:
         trial, config = self.data.trials[split], self.config

@@ -1,7 +1,8 @@
-"""From pooled features to the embedding."""
+"""From a feature map to the embedding."""
 
 from typing import NamedTuple
 
+import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -16,6 +17,19 @@ class Features(NamedTuple):
     #: Before the head's batch norm: a BNNeck measures triplets and centres here.
     raw: Tensor
     embedding: Tensor
+
+
+def average(maps: Tensor) -> Tensor:
+    return maps.mean((2, 3), dtype=torch.float32)
+
+
+def generalised_mean(maps: Tensor) -> Tensor:
+    """Radenović et al. 2018, with the power 3."""
+    return maps.float().pow(3).mean((2, 3)).clamp(min=1e-18).pow(1 / 3)
+
+
+#: From (batch, channels, height, width) to (batch, channels) in float32.
+POOLINGS = {"average": average, "gem": generalised_mean}
 
 
 class UnitLength(nn.Module):
