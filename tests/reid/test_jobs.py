@@ -8,9 +8,10 @@ from safetensors.torch import save_file
 from torchvision.models import resnet18
 
 from tests.support.tasks import make_task, result_of, weights_file, weights_of
+from trainers.engine.checkpoints import TensorFile
 from trainers.engine.contract import check_trainer
 from trainers.engine.isolated import run_isolated
-from trainers.protocol import Artifact, Failed
+from trainers.protocol import STATE_FILE, Artifact, Failed
 from trainers.reid.descriptor import REID
 
 LEARNING = {
@@ -129,6 +130,16 @@ def test_the_oim_table_is_saved_and_untouched_by_validation(job, people):
     ]
     assert tables[0].equal(tables[1])
     assert tables[0].norm(dim=1).max() == pytest.approx(1)
+
+
+def test_two_devices_fill_one_oim_table_from_the_whole_batch(people, tmp_path):
+    config = {"loss": "oim", "steps": 1, "batch_size": 4}
+    one, two = (run_isolated(make_task(REID, people, tmp_path, config), ranks=n) for n in (1, 2))
+    tables = [weights_of(run).tensors["objective.table"] for run in (one, two)]
+    assert tables[0].any(1).equal(tables[1].any(1))
+    assert tables[0].any(1).sum() > 2
+    state = TensorFile.read(two.checkpoint().folder / STATE_FILE).tensors
+    assert state["rank1.objective.table"].equal(tables[1])
 
 
 def test_imagenet_weights_are_needed_once_and_missed_at_once(job, people, tmp_path):

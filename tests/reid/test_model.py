@@ -11,6 +11,7 @@ from trainers.engine.schedules import build_rate
 from trainers.errors import JobError
 from trainers.reid import losses
 from trainers.reid.config import ReidConfig
+from trainers.reid.networks.head import generalised_mean
 from trainers.reid.networks.resnet import load_imagenet, resnet
 from trainers.reid.objectives import OBJECTIVES
 from trainers.reid.presets import PRESETS
@@ -85,6 +86,21 @@ def test_each_loss_retrieves_with_its_own_embedding(changes, size, is_unit):
         features = model.embed(pixels())
     assert (features.shape, features.dtype) == ((8, size), torch.float32)
     assert features.norm(dim=1).allclose(torch.ones(8)) == is_unit
+
+
+def test_mirror_average_gives_an_image_and_its_mirror_image_one_embedding():
+    images = pixels()
+    for is_on in True, False:
+        model = build(mirror_average=is_on).eval()
+        assert model.embed(images).allclose(model.embed(images.flip(2)), atol=1e-6) == is_on
+
+
+def test_gem_is_the_cubic_mean_and_has_a_gradient_for_dead_channels():
+    maps = torch.tensor([[[[0.0, 2]], [[0, 0]]]], requires_grad=True)
+    pooled = generalised_mean(maps)
+    pooled.sum().backward()
+    assert pooled[0].tolist() == pytest.approx([4 ** (1 / 3), 0], abs=1e-5)
+    assert maps.grad.isfinite().all()
 
 
 def test_the_bnneck_has_no_shift_to_learn():
