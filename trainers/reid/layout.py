@@ -76,6 +76,9 @@ class Folder:
         """The first of these that is here, in any letter case."""
         return next((each for name in names for each in self.folders if each.lower() == name), None)
 
+    def is_msmt(self) -> bool:
+        return any(names[0] in self.files for names, _ in MSMT_LISTS.values())
+
     def roles(self) -> dict[Role, str]:
         found: dict[Role, str] = {}
         for folder in self.folders:
@@ -100,7 +103,7 @@ def find_search(dataset: Path) -> tuple[Path, Path] | None:
 
 def _find_root(dataset: Path, config: ReidConfig) -> Folder:
     for folder in Folder(dataset).inwards():
-        if folder.tables or folder.roles():
+        if folder.tables or folder.is_msmt() or folder.roles():
             break
         _refuse_headerless(folder)
         if folder.subfolder("detected") and folder.subfolder("labeled"):
@@ -113,7 +116,7 @@ def find_layout(dataset: Path, config: ReidConfig) -> Layout:
     root = _find_root(dataset, config)
     if root.tables:
         layout = _from_tables(root)
-    elif any(names[0] in root.files for names, _ in MSMT_LISTS.values()):
+    elif root.is_msmt():
         layout = _from_msmt(root)
     elif roles := root.roles():
         layout = _from_roles(root, roles)

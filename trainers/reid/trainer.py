@@ -55,16 +55,17 @@ class Reid(Trainer[ReidConfig, Data]):
 
     def load_weights(self, weights: Weights) -> list[str]:
         """The trunk must fit. The head and the objective are taken if they mean what they did."""
-        before, fresh, notes = ReidConfig(**weights.about["config"]), [], []
+        before, notes = ReidConfig.model_validate(weights.about["config"]), []
+        fresh: tuple[str, ...] = ()
         if (before.loss, before.head_features) != (self.config.loss, self.config.head_features):
-            fresh = ["head.", "objective."]
+            fresh = "head.", "objective."
             notes.append("only the trunk is taken, since the weights have another loss or features")
         elif weights.about["facts"]["identities"] != self.facts["identities"]:
-            fresh = ["objective."]
+            fresh = ("objective.",)
             notes.append("the identities differ, so what the loss keeps for each starts anew")
         self.restore(
-            {k: v for k, v in weights.tensors.items() if not k.startswith(tuple(fresh))}
-            | {k: v for k, v in self.saved_tensors().items() if k.startswith(tuple(fresh))}
+            {k: v for k, v in weights.tensors.items() if not k.startswith(fresh)}
+            | {k: v for k, v in self.saved_tensors().items() if k.startswith(fresh)}
         )
         return notes
 
