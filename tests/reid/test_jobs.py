@@ -13,13 +13,14 @@ from trainers.engine.contract import check_trainer
 from trainers.engine.isolated import run_isolated
 from trainers.protocol import STATE_FILE, Artifact, Failed
 from trainers.reid.descriptor import REID
+from trainers.reid.sample import write_sample
 
 LEARNING = {
-    "steps": 120,
-    "log_every": 20,
+    "steps": 150,
     "precision": "fp32",
     "erasing": 0,
-    "optimizer": {"lr": 1e-3},
+    "validation_share": 0,
+    "optimizer": {"lr": 2e-3},
 }
 RANKS = [f"{protocol}rank{k}" for protocol in ("", "allshots_", "cuhk03_") for k in (1, 5, 10)]
 SCORES = {"mAP", "mAP_trapezoid", *RANKS, "queries", "skipped_queries"}
@@ -50,23 +51,31 @@ def rows_of(run, path):
 
 @pytest.fixture(scope="module")
 def trained(people, tmp_path_factory):
-    config = LEARNING | {"evaluate_every": "100%"}
-    return run_isolated(make_task(REID, people, tmp_path_factory.mktemp("trained"), config))
+    return run_isolated(make_task(REID, people, tmp_path_factory.mktemp("trained")))
+
+
+@pytest.fixture(scope="module")
+def crowd(tmp_path_factory):
+    """Enough people that what is learnt of them carries over to others."""
+    folder = tmp_path_factory.mktemp("crowd")
+    write_sample(folder, 800)
+    return folder
 
 
 @pytest.mark.parametrize("loss", ["strong", "softmax", "oim", "triplet"])
-def test_every_loss_learns_to_match_strangers(job, people, trained, loss):
-    run = trained if loss == "strong" else job(people, LEARNING | {"loss": loss})
+def test_every_loss_learns_to_match_strangers(job, crowd, loss):
+    run = job(crowd, LEARNING | {"loss": loss})
     series = run.series("train/")
-    assert series["train/loss"][-1][1] < series["train/loss"][0][1]
+    # From the warm-up's end: a triplet embedding starts as one point, where the loss is the margin.
+    assert series["train/loss"][-1][1] < dict(series["train/loss"])[50]
     assert series["train/precision"][-1][1] > series["train/precision"][0][1]
-    untrained = job(people, {"loss": loss, "steps": 1})
+    untrained = job(crowd, LEARNING | {"loss": loss, "steps": 1})
     assert result_of(run)["test/mAP"] > result_of(untrained)["test/mAP"] + 0.1
 
 
 def test_training_reports_every_score_with_its_files(trained):
     assert set(trained.series("validation/")) == {f"validation/{name}" for name in SCORES}
-    assert "previews/matches/000000120.png" in [each.path for each in trained.all(Artifact)]
+    assert "previews/matches/000000040.png" in [each.path for each in trained.all(Artifact)]
     scores, results = result_of(trained), rows_of(trained, "results.jsonl")
     assert all(0 <= scores[f"test/{name}"] <= 1 for name in ("mAP", "mAP_trapezoid", *RANKS))
     assert len(results) == scores["test/queries"] == 20
