@@ -92,6 +92,8 @@ class TrainerConfig(StrictModel):
     model_keys: ClassVar[frozenset[str]] = frozenset()
     #: Keys that name things inside one dataset. They do not follow the weights to another.
     dataset_keys: ClassVar[frozenset[str]] = frozenset()
+    #: The fewest samples that one device can take a step on.
+    smallest_part: ClassVar[int] = 1
 
     steps: int | None = Field(None, ge=1, le=MAX_STEPS, description="The run's length in steps.")
     epochs: int | None = Field(None, ge=1, le=10**6, description="Or its length in epochs.")

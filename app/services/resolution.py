@@ -19,6 +19,7 @@ from trainers.config import TrainerConfig, overlay
 from trainers.descriptor import Descriptor
 from trainers.errors import DataError
 from trainers.references import HUB_NAME, Reference
+from trainers.registry import TRAINERS
 from trainers.strict import suggest
 
 
@@ -67,7 +68,7 @@ def check_resources(job: Job, caller: Caller) -> None:
         raise Forbidden(f"this token's jobs can use {caller.max_devices} devices, not {ranks}")
     if job.kind == "predict" and ranks > 1:
         raise Invalid({"resources": "a predict job uses one device"})
-    least = ranks * job.config["accumulate"]
+    least = ranks * job.config["accumulate"] * TRAINERS[job.trainer].config.smallest_part
     if job.kind == "train" and job.config["batch_size"] < least:
         fix = f"it is the total over {ranks} devices and `accumulate`; give at least {least}"
         raise Invalid({"config.batch_size": fix})

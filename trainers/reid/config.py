@@ -34,6 +34,7 @@ class ReidConfig(TrainerConfig):
         }
     )
     dataset_keys: ClassVar[frozenset[str]] = frozenset({"cuhk03_crops"})
+    smallest_part: ClassVar[int] = 2  # For the head's batch norm.
 
     network: Network = Field("resnet50", description="The trunk.")
     pretrained: Annotated[Line | None, Reference(carried=True)] = Field(
