@@ -24,6 +24,7 @@ from app.routes import (
     webhooks,
     workers,
 )
+from app.routes.dashboard import serve_dashboard
 from app.routes.middleware import JsonBodies, LocalOnly
 from app.routes.openapi import complete_schema
 from app.routes.problems import handle_problems
@@ -52,6 +53,7 @@ def create_api(state: State) -> FastAPI:
         summary="POST a training job, stream its metrics, get a model.",
         version=version("traindock"),
         lifespan=lifespan,
+        docs_url=None,  # FastAPI's pages load their scripts from the internet.
         redoc_url=None,
         redirect_slashes=False,  # curl shows a redirect as nothing at all.
         dependencies=[Depends(refuse_unknown_parameters)],
@@ -74,6 +76,7 @@ def create_api(state: State) -> FastAPI:
         observing.router,
     ):
         api.include_router(router)
+    serve_dashboard(api)
     handle_problems(api)
     origins = state.backend.settings.cors_origins
     api.add_middleware(JsonBodies)

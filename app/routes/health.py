@@ -3,7 +3,6 @@
 from typing import Literal
 
 from fastapi import APIRouter
-from fastapi.responses import RedirectResponse
 
 from app.database import now
 from app.routes.state import Server
@@ -28,8 +27,3 @@ def check_readiness(server: Server) -> Health:
     with server.database.read() as session:
         now(session)
     return Health()
-
-
-@router.get("/", include_in_schema=False)
-async def open_docs() -> RedirectResponse:
-    return RedirectResponse("docs")

@@ -1,0 +1,71 @@
+// Models: named checkpoints and uploaded weights.
+
+import { link, newJobLink, setTitle } from "../lib/address.js";
+import { list, path, send } from "../lib/api.js";
+import { h, patch } from "../lib/dom.js";
+import { NONE, bytes, count, number, words } from "../lib/format.js";
+import { canChange, canCreate } from "../lib/session.js";
+import { poll } from "../lib/timing.js";
+import { button, empty, heading, table, when } from "../parts/basics.js";
+import { askToDelete, openDialog } from "../parts/dialogs.js";
+import { tryIt } from "../parts/trying.js";
+import { askToUpload } from "../parts/uploading.js";
+
+/** A model has no link that works without the token, so the file passes through the page. */
+async function download({ name, imported, trainer }) {
+  const href = URL.createObjectURL(await send("GET", path`models/${name}/weights`, { as: "blob" }));
+  h("a", { href, download: trainer && !imported ? `${name}.safetensors` : name }).click();
+  URL.revokeObjectURL(href);
+}
+
+function score({ scores }, trainer) {
+  const [metric] = Object.keys(trainer?.best ?? {});
+  const name = [`test/${metric}`, `validation/${metric}`].find((each) => each in (scores ?? {}));
+  return name ? [h("b", number(scores[name])), h("small", name)] : h("span.muted", NONE);
+}
+
+function origin({ job, step, dataset }) {
+  if (!job) return "Uploaded";
+  return [h("a", { href: link(`/jobs/${job}`) }, job), h("small", [`Step ${count(step)}`, dataset].filter(Boolean).join(" · "))];
+}
+
+function rowActions(model, trainer, done) {
+  const { name } = model;
+  const takes = trainer?.predicts_from;
+  const attempt = () => openDialog(`Try ${name}`, (signal) => tryIt({ takes, weights: () => name, signal }), { wide: true });
+  const remove = () => askToDelete(name, "Its weights are removed for good.", () => send("DELETE", path`models/${name}`).then(done));
+  return h(
+    ".actions",
+    canCreate() && trainer && [
+      takes && button("Try it", attempt, { symbol: "spark" }),
+      button("Evaluate", newJobLink({ kind: "evaluate", trainer: trainer.name, weights: name })),
+      button("Fine-tune", newJobLink({ trainer: trainer.name, weights: name })),
+    ],
+    button(`Download ${name}`, () => download(model), { symbol: "download", bare: true }),
+    canChange(model) && button(`Delete ${name}`, remove, { symbol: "trash", bare: true }),
+  );
+}
+
+export async function modelsPage(page) {
+  const { root, signal } = page;
+  setTitle("Models");
+  const trainers = await list("trainers", { signal });
+  const trainerOf = (model) => trainers.find(({ name }) => name === model.trainer);
+  const hint = "A safetensors or torch file, or a zip or tar of a folder.";
+  const upload = () => askToUpload({ collection: "models", title: "Upload a model", hint, done: refresh });
+  const columns = [
+    { title: "Name", cell: ({ name, trainer }) => [h("b", name), h("small", trainer ? words(trainer) : "A trunk or an encoder")] },
+    { title: "From", cell: origin, class: "optional" },
+    { title: "Score", cell: (each) => score(each, trainerOf(each)), class: "number" },
+    { title: "Size", cell: ({ size }) => bytes(size), class: "number optional" },
+    { title: "Added", cell: (each) => [when(each.created_at), h("small", each.owner)], class: "number optional" },
+    { title: h("span.unseen", "Actions"), cell: (each) => rowActions(each, trainerOf(each), refresh), class: "end" },
+  ];
+  const refresh = poll(page, 5000, async () => {
+    const models = await list("models", { signal });
+    const content = models.length
+      ? table(columns, models, ({ name }) => ({ key: name }))
+      : empty("model", "No models yet", "Save a checkpoint as a model under a job's Files, or upload weights.");
+    patch(root, heading("Models", null, canCreate() && button("Upload", upload, { symbol: "upload" })), h(".panel", content));
+  });
+}
