@@ -7,10 +7,6 @@ const MOST_POINTS = 2000;
 const EMPTY = { steps: [], values: [] };
 
 const countBefore = (steps, step) => steps.findLastIndex((each) => each < step) + 1;
-const slice = ({ steps, values }, ...ends) => ({
-  steps: steps.slice(...ends),
-  values: values.slice(...ends),
-});
 
 /** `base`, with the steps that `part` spans taken from `part`. */
 function spliced(base = EMPTY, part = EMPTY) {
@@ -69,20 +65,21 @@ export class Curves {
   }
 
   /** Those in the span, and one beyond each end so that the line reaches the edges. */
-  points(name) {
-    const all = spliced(this.#overview[name], this.#detail[name]);
-    if (!this.#span) return all;
-    const [first, last] = this.#span.map((step) => countBefore(all.steps, step));
-    return slice(all, Math.max(0, first - 1), last + 1);
+  points(name, smoothing) {
+    const { steps, values } = spliced(this.#overview[name], this.#detail[name]);
+    const [first, last] = (this.#span ?? [0, Infinity]).map((step) => countBefore(steps, step));
+    const cut = (all) => all.slice(Math.max(0, first - 1), last + 1);
+    const smooth = smoothing ? cut(smoothed(values, smoothing)) : null;
+    return { steps: cut(steps), values: cut(values), smooth };
   }
 }
 
 /** An exponential moving average, corrected for its start at zero. Gaps stay gaps. */
-export function smoothed(values, weight) {
-  let [sum, total] = [0, 0];
+function smoothed(values, weight) {
+  let [mean, total] = [0, 0];
   return values.map((value) => {
     if (value === null) return null;
-    [sum, total] = [sum * weight + value, total * weight + 1];
-    return sum / total;
+    total = total * weight + 1;
+    return (mean += (value - mean) / total);
   });
 }

@@ -23,7 +23,6 @@ export function h(selector, ...children) {
       element[name] = value;
       handlers.set(element, [...(handlers.get(element) ?? []), name]);
     } else if (name === "value" && tag !== "option") element.value = value ?? "";
-    else if (name.startsWith("aria-") && typeof value === "boolean") element.setAttribute(name, value);
     else if (value === "" || isShown(value)) element.setAttribute(name, value === true ? "" : value);
   }
   return element;

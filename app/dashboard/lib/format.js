@@ -40,8 +40,9 @@ export function ago(time) {
   return "just now";
 }
 
-export const capital = (text) => text.charAt(0).toUpperCase() + text.slice(1);
-export const words = (name) => capital(name.replaceAll("_", " "));
+/** A first word that is a name in code, such as `train/loss`, stays as it is. */
+export const capital = (text) => text.replace(/^[a-z](?=[a-z0-9]*[,:;]?( |$))/, (first) => first.toUpperCase());
+export const words = (name) => (name === "reid" ? "Re-ID" : capital(name.replaceAll("_", " ")));
 /** `train/loss` is `["train", "loss"]`. */
 export const splitName = (name) => name.match(/^(?:([^/]*)\/)?(.*)$/s).slice(1).map((x) => x ?? "");
 /** A config value as one would type it. */

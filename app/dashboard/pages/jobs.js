@@ -20,7 +20,7 @@ const ORDERS = { "-created": "Newest", created: "Oldest", "-best": "Best score",
 const selected = new Set();
 
 function progressCell(job) {
-  const why = job.waiting_for ?? job.error?.message;
+  const why = job.waiting_for ? `Waiting for ${job.waiting_for}` : job.error?.message;
   if (why) return h("p.why", { class: job.status, title: why }, capital(why));
   return h(".progress", progressBar(job), h("span", percentDone(job)));
 }

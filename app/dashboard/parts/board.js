@@ -11,8 +11,7 @@ import { loadPlotly } from "./plotly.js";
 
 /** They read on both themes. */
 export const COLOURS = [
-  ...["#6e6ade", "#12a594", "#f0883e", "#e0559c", "#2f9be8"],
-  ...["#c2a000", "#e5484d", "#62b03c", "#a66bd8", "#8b8d98"],
+"#6e6ade", "#12a594", "#f0883e", "#e0559c", "#2f9be8", "#c2a000", "#e5484d", "#62b03c", "#a66bd8", "#8b8d98",
 ];
 const GROUPS = { train: COLOURS[0], validation: COLOURS[1], speed: COLOURS[2], system: COLOURS[4] };
 const LAST_STEP = 10 ** 9;
@@ -45,7 +44,7 @@ export class Board {
   #body = h(".groups");
   #vacancy = h("div");
 
-  constructor(page, ...tools) {
+  constructor(page) {
     const { steps, log, smoothing } = address().query;
     this.#page = page;
     this.#span = wholeSpan(steps?.split("-"));
@@ -57,7 +56,7 @@ export class Board {
       this.#show();
     };
     slider.onchange = () => remember({ smoothing: this.#smoothing || null });
-    this.#tools = h(".board-tools", this.#zoomed, h("label.slider", "Smoothing", slider), tools);
+    this.#tools = h(".board-tools", this.#zoomed, h("label.slider", "Smoothing", slider));
     this.element = h(".board", { onkeydown: (event) => this.#onKey(event) }, this.#tools, this.#body, this.#vacancy);
     this.#tools.hidden = true;
     loadPlotly();
@@ -129,17 +128,19 @@ export class Board {
       if (!curves.names.includes(name)) return [];
       const colour = (this.#jobs.length === 1 && GROUPS[splitName(name)[0]]) || COLOURS[at];
       const about = { label: nameOf(job), latest: job.latest[name], resumed: resumedSteps(job) };
-      return { ...curves.points(name), ...about, colour };
+      // Each validation stands for itself: an average of them would hide the best one.
+      const smoothing = name.startsWith("validation/") ? 0 : this.#smoothing;
+      return { ...curves.points(name, smoothing), ...about, colour };
     });
   }
 
   #show() {
     const leading = new Set(["train/loss", ...this.#jobs.map((job) => job.best?.name)]);
-    // Test scores are one point each, and stand among the results.
+    // Test scores are one point each, and the size of a split is no curve.
     const names = [...new Set(this.#jobs.flatMap((job) => this.#curves.get(job.id).names))]
-      .filter((name) => !name.startsWith("test/"))
+      .filter((name) => !name.startsWith("test/") && name !== "validation/samples")
       .sort((a, b) => leading.has(b) - leading.has(a));
-    const shared = { span: this.#shownSpan, smoothing: this.#smoothing, alone: this.#jobs.length === 1 };
+    const shared = { span: this.#shownSpan, alone: this.#jobs.length === 1 };
     for (const name of names) {
       this.#chart(name).show({ ...shared, lines: this.#lines(name), log: this.#logs.has(name) });
     }

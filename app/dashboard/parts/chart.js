@@ -1,6 +1,5 @@
 // One series of one or more jobs. No user's text is given to plotly, which reads markup in it.
 
-import { smoothed } from "../lib/curves.js";
 import { fill, h } from "../lib/dom.js";
 import { count, number, splitName } from "../lib/format.js";
 import { loadPlotly } from "./plotly.js";
@@ -11,9 +10,9 @@ const CONFIG = { displayModeBar: false, doubleClick: false, showTips: false, sho
 // The style sheet colours the axes, so that a change of theme needs no drawing.
 const AXIS = { zeroline: false, automargin: false, exponentformat: "e", ticklabelstandoff: 6 };
 
-function tracesOf({ steps, values, colour }, at, { smoothing, log, alone }) {
-  const shared = { x: steps, type: "scatter", mode: "lines", cliponaxis: true };
-  const y = smoothing ? smoothed(values, smoothing) : values;
+function tracesOf({ steps, values, smooth, colour }, at, { log, alone }) {
+  const shared = { x: steps, type: "scatter", mode: "lines" };
+  const y = smooth ?? values;
   const faint = { ...shared, y: values, hoverinfo: "skip", opacity: 0.25, line: { color: colour, width: 1 } };
   const line = {
     ...shared,
@@ -26,11 +25,15 @@ function tracesOf({ steps, values, colour }, at, { smoothing, log, alone }) {
   };
   // The wash under a line reaches down to its lowest point, so that it does not stretch the axis.
   const lowest = Math.min(...y.filter((value) => value !== null));
-  const wash = { ...shared, x: [steps[0], ...steps, steps.at(-1)], y: [lowest, ...y, lowest] };
-  const colorscale = [[0, `${colour}00`], [1, `${colour}38`]];
-  Object.assign(wash, { mode: "none", hoverinfo: "skip", fill: "toself" });
-  wash.fillgradient = { type: "vertical", colorscale };
-  return [smoothing && faint, alone && !log && !y.includes(null) && wash, line].filter(Boolean);
+  const wash = {
+    x: [steps[0], ...steps, steps.at(-1)],
+    y: [lowest, ...y, lowest],
+    mode: "none",
+    hoverinfo: "skip",
+    fill: "toself",
+    fillgradient: { type: "vertical", colorscale: ["00", "38"].map((alpha, end) => [end, colour + alpha]) },
+  };
+  return [smooth && faint, alone && !log && !y.includes(null) && wash, line].filter(Boolean);
 }
 
 function layoutOf({ lines, span, log, alone }, width) {
@@ -39,12 +42,12 @@ function layoutOf({ lines, span, log, alone }, width) {
     .filter(({ step }) => step >= span[0] && step <= span[1]);
   const rule = ({ step, colour }) => ({
     type: "line",
-    ...{ x0: step, x1: step, yref: "paper", y0: 0, y1: 1 },
+    x0: step, x1: step, yref: "paper", y0: 0, y1: 1,
     line: { color: alone ? "#8b8d98" : colour, width: 1, dash: "2px,3px" },
   });
   const label = ({ step }) => ({
     text: "resumed",
-    ...{ x: step, yref: "paper", y: 1, yanchor: "bottom", showarrow: false, borderpad: 0 },
+    x: step, yref: "paper", y: 1, yanchor: "bottom", showarrow: false, borderpad: 0,
     font: { size: 10 },
   });
   const spike = { showspikes: true, spikemode: "across", spikethickness: -2, spikedash: "solid" };
@@ -60,8 +63,8 @@ function layoutOf({ lines, span, log, alone }, width) {
     hoverdistance: -1,
     // A finger must be able to scroll the page.
     dragmode: matchMedia("(pointer: coarse)").matches ? false : "zoom",
-    xaxis: { ...AXIS, ...spike, range: [...span], showgrid: false, nticks: 6, exponentformat: "SI" },
-    yaxis: { ...AXIS, type: log ? "log" : "linear", fixedrange: true, nticks: 5, minorloglabels: "complete" },
+    xaxis: { ...AXIS, ...spike, range: [...span], showgrid: false, nticks: Math.round(width / 64), exponentformat: "SI" },
+    yaxis: { ...AXIS, type: log ? "log" : "linear", fixedrange: true, nticks: 6, minorloglabels: "complete" },
     shapes: marks.map(rule),
     annotations: alone ? marks.slice(-1).map(label) : [],
   };
@@ -99,7 +102,7 @@ export class Chart {
     });
   }
 
-  /** `lines` are `{label, colour, steps, values, latest, resumed}`. */
+  /** `lines` are `{label, colour, steps, values, smooth, latest, resumed}`. */
   show(view) {
     this.#view = view;
     const [{ latest }] = view.lines;
@@ -133,10 +136,10 @@ export class Chart {
   }
 
   #explain(points) {
-    const row = ({ data, y }) => {
-      const { label, colour } = this.#view.lines[data.meta];
+    const row = ({ data, pointIndex }) => {
+      const { label, colour, values } = this.#view.lines[data.meta];
       const name = this.#view.alone ? splitName(this.name)[1] : label;
-      return h("p", h("i.swatch", { style: { color: colour } }), h("span", name), h("b", number(y)));
+      return h("p", h("i.swatch", { style: { color: colour } }), h("span", name), h("b", number(values[pointIndex])));
     };
     const [{ x }] = points;
     const [first, last] = this.#view.span;

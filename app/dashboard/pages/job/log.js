@@ -9,8 +9,9 @@ import { button } from "../../parts/basics.js";
 const TAIL = 2000;
 
 function line(text) {
-  const [, time, rest] = text.match(/^(\d\d:\d\d:\d\d )?(.*)$/s);
-  return h("div", { key: text }, time && h("span.muted", time), rest || " ");
+  const [, time, rest] = text.match(/^(?:(\d{4}-[\d-]+T[\d:]+Z) +)?(.*)$/s);
+  const clock = new Date(time).toTimeString().slice(0, 8);
+  return h("div", { key: text }, time && h("time.muted", { title: time }, `${clock}  `), rest || " ");
 }
 
 export function logTab({ root, signal }) {

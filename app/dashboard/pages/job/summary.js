@@ -27,7 +27,7 @@ function title(job, refresh) {
 }
 
 function cause({ id, error, waiting_for: wait }) {
-  if (!error) return wait && notice("", "clock", h("b", "Waiting"), h("p", prose(capital(wait))));
+  if (!error) return wait && notice("", "clock", h("p", prose(`Waiting for ${wait}`)));
   const log = h("a", { href: link(`/jobs/${id}/log`) }, "Read the log");
   return notice("bad", "alert", h("b", words(error.code)), h("p.cause", error.message), log);
 }

@@ -8,8 +8,7 @@ const MAIN = { train: ["steps", "epochs", "batch_size", "optimizer.lr"], evaluat
 const COMMON = {
   "Optimizer and schedule": ["optimizer", "schedule", "accumulate", "ema", "warm_optimizers", "seed"],
   "Validation and checkpoints": [
-    ...["log_every", "evaluate_every", "preview_every", "checkpoint_every", "checkpoint_seconds"],
-    ...["keep_checkpoints", "patience", "validation_share", "split_seed"],
+"log_every", "evaluate_every", "preview_every", "checkpoint_every", "checkpoint_seconds", "keep_checkpoints", "patience", "validation_share", "split_seed",
   ],
   "Precision and speed": ["precision", "compile", "cuda_graphs", "loader_workers"],
 };
@@ -19,8 +18,7 @@ const QUEUE = ["resources", "priority", "max_retries", "timeout_seconds"];
 
 export function requestFields(openapi) {
   const { schemas } = openapi.components;
-  const { config, ...properties } = schemas.JobRequest.properties;
-  return fieldsOf({ properties }, schemas);
+  return fieldsOf(schemas.JobRequest, schemas);
 }
 
 /** `main` is always in view; `more` are `[title, fields]`. A value that is set is never hidden. */
