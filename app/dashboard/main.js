@@ -58,7 +58,8 @@ async function open(show, key, ...captured) {
     const title = error.status === 404 ? "Not found" : "This page cannot be shown";
     page.onMove = null;
     setTitle(title);
-    fill(main, empty("alert", title, capital(error.message), button("All jobs", link("/jobs"))));
+    const way = error.status === 404 ? button("All jobs", link("/jobs")) : button("Try again", route);
+    fill(main, empty("alert", title, capital(error.message), way));
   };
   const page = { root: h(".page"), signal: closing.signal, fail, onMove: null };
   current = { closing, page, key };

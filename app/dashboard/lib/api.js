@@ -43,7 +43,12 @@ async function refusal(response) {
   return problem;
 }
 
-/** One try. `as` is how the answer is read: `json`, `text` or `blob`. */
+async function fileOf(response) {
+  const [, name] = response.headers.get("Content-Disposition").match(/(?:="|'')([^"]+)/);
+  return new File([await response.blob()], decodeURIComponent(name));
+}
+
+/** One try. `as` is how the answer is read: `json`, `text` or `file`. */
 export async function send(method, url, { query, json, body, headers, signal, as = "json" } = {}) {
   try {
     const response = await fetch(url + queryString(query), {
@@ -54,6 +59,7 @@ export async function send(method, url, { query, json, body, headers, signal, as
       signal,
     });
     if (!response.ok) throw await refusal(response);
+    if (as === "file") return await fileOf(response);
     return response.status === 204 ? null : await response[as]();
   } catch (error) {
     throw ["TypeError", "TimeoutError"].includes(error.name) ? new Problem(0) : error;

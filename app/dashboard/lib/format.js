@@ -11,7 +11,7 @@ export const plural = (amount, noun) => `${count(amount)} ${noun}${amount === 1 
 export function number(value) {
   if (typeof value !== "number") return value ?? NONE;
   const size = Math.abs(value);
-  if (size && (size < 1e-3 || size >= 1e9)) return value.toExponential(2).replace(/\.?0+e/, "e");
+  if (size && (size < 1e-4 || size >= 1e9)) return value.toExponential(2).replace(/\.?0+e/, "e");
   return size >= 1000 ? count(value) : significant.format(value);
 }
 

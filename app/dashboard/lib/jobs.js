@@ -4,6 +4,11 @@ export const nameOf = (job) => job.name ?? job.id;
 export const isActive = (job) => ["queued", "running"].includes(job.status);
 export const isFinal = (job) => ["succeeded", "failed", "cancelled"].includes(job.status);
 
+/** The server says either what the job waits for, or what it "needs" and cannot get. */
+export function waitOf({ waiting_for: cause }) {
+  return cause && (cause.startsWith("needs ") ? `It ${cause}` : `Waiting for ${cause}`);
+}
+
 /** From 0 to 1. */
 export function shareDone({ status, kind, progress }) {
   if (status === "succeeded") return 1;

@@ -12,6 +12,8 @@ function choicesOf(schema) {
   return schema.enum ?? { boolean: [true, false], null: [null] }[schema.type];
 }
 
+const typesOf = (kinds) => new Set(kinds.map((kind) => kind.type));
+
 /** One field for each value that is not itself an object of fixed keys. */
 export function fieldsOf(schema, definitions, prefix = "", defaults = {}) {
   return Object.entries(schema.properties).flatMap(([key, property]) => {
@@ -25,7 +27,8 @@ export function fieldsOf(schema, definitions, prefix = "", defaults = {}) {
       path: prefix + key,
       description: property.description,
       default: fallback,
-      types: new Set(kinds.map((kind) => kind.type)),
+      types: typesOf(kinds),
+      itemTypes: typesOf(kinds.flatMap((kind) => alternatives(kind.items ?? {}, definitions))),
       choices: choices.every(Boolean) ? choices.flat() : null,
     };
   });
@@ -40,22 +43,19 @@ function asJson(text) {
   }
 }
 
-function asScalar(text) {
-  const value = asJson(text);
-  return value === undefined ? text : value;
-}
-
 /** What cannot be read stays text, so that the server's check says what is wrong with it. */
-export function parse({ types }, typed) {
+export function parse({ types, itemTypes }, typed) {
   const text = typed.trim();
   if (!text) return undefined;
   const value = asJson(text);
   if (value === null && types.has("null")) return null;
   if (types.has("array") && !types.has("string") && !Array.isArray(value)) {
-    return asJson(`[${text}]`) ?? text.split(",").map((part) => asScalar(part.trim()));
+    if (text.startsWith("{")) return asJson(`[${text}]`) ?? text;
+    const items = text.split(",").map((part) => parse({ types: itemTypes ?? new Set() }, part));
+    return items.filter((item) => item !== undefined);
   }
   const type = Array.isArray(value) ? "array" : typeof value;
   if (types.has(type) || (type === "number" && types.has("integer"))) return value;
   if (types.has("string")) return text;
-  return Number.isFinite(Number(text)) ? Number(text) : asScalar(text);
+  return Number.isFinite(Number(text)) ? Number(text) : (value ?? text);
 }

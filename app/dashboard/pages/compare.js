@@ -38,7 +38,7 @@ function differences(jobs) {
 function scores(jobs, trainers) {
   const names = [...new Set(jobs.flatMap((job) => Object.keys(job.result ?? {})))];
   if (!names.length) return h("p.footnote", "None of these jobs has a score yet.");
-  const goals = Object.assign({}, ...trainers.map((trainer) => trainer.best));
+  const goals = { loss: "min", ...trainers.find(({ name }) => name === jobs[0].trainer)?.best };
   return matrix(jobs, names, (name, at) => {
     const values = jobs.map((job) => job.result?.[name]);
     const numbers = values.filter((value) => typeof value === "number");
@@ -71,8 +71,9 @@ export async function comparePage(page) {
     return fill(root, empty("curve", "No jobs to compare", note, button("All jobs", link("/jobs"))));
   }
   const trainers = await list("trainers", { signal });
-  const [names, gone, tables, board] = [h("ul.legend"), h("div"), h(".columns.comparison", { class: ids.size > 3 && "many" }), new Board(page)];
-  fill(root, heading("Compare"), h(".stack", gone, names, tables, board.element));
+  const [names, gone, tables, board] = [h("ul.legend"), h("div"), h(".columns"), new Board(page)];
+  const sides = h(".comparison", { class: ids.size <= 3 && "few" }, tables, board.element);
+  fill(root, heading("Compare"), h(".stack", gone, names, sides));
 
   poll(page, 2000, async () => {
     const jobs = [];

@@ -4,7 +4,7 @@ import { address, go, link, remember, setTitle } from "../lib/address.js";
 import { list, read } from "../lib/api.js";
 import { fill, h, patch } from "../lib/dom.js";
 import { NONE, capital, duration, number, plural, words } from "../lib/format.js";
-import { nameOf, secondsLeft, secondsRun } from "../lib/jobs.js";
+import { nameOf, secondsLeft, secondsRun, waitOf } from "../lib/jobs.js";
 import { debounced, poll } from "../lib/timing.js";
 import { button, empty, heading, segments, select, table, when } from "../parts/basics.js";
 import { COLOURS } from "../parts/board.js";
@@ -20,7 +20,7 @@ const ORDERS = { "-created": "Newest", created: "Oldest", "-best": "Best score",
 const selected = new Set();
 
 function progressCell(job) {
-  const why = job.waiting_for ? `Waiting for ${job.waiting_for}` : job.error?.message;
+  const why = waitOf(job) ?? job.error?.message;
   if (why) return h("p.why", { class: job.status, title: why }, capital(why));
   return h(".progress", progressBar(job), h("span", percentDone(job)));
 }
@@ -46,7 +46,10 @@ function columnsOf({ sort = "-created" }, change, redraw) {
     h(`button.${kind}`, { type: "button", title: `Show only this ${name}`, onclick: () => change({ [name]: value }) }, value);
   const checkbox = (job) => {
     const checked = selected.has(job.id);
-    const onchange = () => redraw(selected.delete(job.id) || selected.add(job.id));
+    const onchange = () => {
+      selected[checked ? "delete" : "add"](job.id);
+      redraw();
+    };
     const disabled = !checked && selected.size >= COLOURS.length;
     return h("input", { type: "checkbox", "aria-label": `Select ${nameOf(job)}`, checked, disabled, onchange });
   };
@@ -90,10 +93,14 @@ function toolbar(trainers, change, signal) {
 
 function selectionBar(redraw) {
   const compare = link("/compare", { jobs: [...selected].join(",") });
+  const clear = () => {
+    selected.clear();
+    redraw();
+  };
   return h(
     ".selection",
     h("span", `${plural(selected.size, "job")} selected`),
-    button("Clear", () => redraw(selected.clear())),
+    button("Clear", clear),
     button("Compare", compare, { symbol: "curve", class: "primary", "aria-keyshortcuts": "c" }),
   );
 }
@@ -123,7 +130,12 @@ export async function jobsPage(page) {
       scrollTo(0, 0);
     };
     const back = button(earlier.length ? "Previous" : "First", () => turn(earlier.pop()), { disabled: !cursor, key: "back" });
-    const next = button("Next", () => earlier.push(cursor) && turn(found.next), { disabled: !found.next });
+    const onward = () => {
+      if (found.next === address().query.cursor) return;
+      earlier.push(cursor);
+      turn(found.next);
+    };
+    const next = button("Next", onward, { disabled: !found.next });
     return (cursor || found.next) && h("nav.pager", { "aria-label": "Pages" }, back, next);
   }
 

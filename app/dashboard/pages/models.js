@@ -12,9 +12,10 @@ import { tryIt } from "../parts/trying.js";
 import { askToUpload } from "../parts/uploading.js";
 
 /** A model has no link that works without the token, so the file passes through the page. */
-async function download({ name, imported, trainer }) {
-  const href = URL.createObjectURL(await send("GET", path`models/${name}/weights`, { as: "blob" }));
-  h("a", { href, download: trainer && !imported ? `${name}.safetensors` : name }).click();
+async function download({ name }) {
+  const file = await send("GET", path`models/${name}/weights`, { as: "file" });
+  const href = URL.createObjectURL(file);
+  h("a", { href, download: file.name }).click();
   URL.revokeObjectURL(href);
 }
 

@@ -10,7 +10,7 @@ const HELP = [
   ["x", "Select that job"],
   ["c", "Compare the selected jobs"],
   ["n", "A new job"],
-  ["1 7", "From the first to the last of a job's tabs"],
+  ["1 2 3", "A job's tabs, in their order"],
   ["+ - ← → 0", "On a chart: zoom in and out, move, reset"],
   ["t", "Light or dark"],
   ["?", "This list"],

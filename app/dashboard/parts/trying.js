@@ -22,7 +22,7 @@ function promptForm(predict) {
   const text = h("input", props);
   const onsubmit = (event) => {
     event.preventDefault();
-    predict(text.value, null);
+    predict(JSON.stringify({ prompts: [{ text: text.value }] }), null);
   };
   return h("form.prompt", { onsubmit }, text, h("button.button.primary", "Generate"));
 }
@@ -56,7 +56,7 @@ function reading({ text, confidence }) {
 
 /** `takes` is the trainer's `predicts_from`; `weights()` names them at the moment of asking. */
 export function tryIt({ takes, weights, signal }) {
-  const result = h(".stack", { "aria-live": "polite" });
+  const outcome = h(".stack", { "aria-live": "polite" });
   let asking;
 
   async function predict(body, given) {
@@ -64,17 +64,18 @@ export function tryIt({ takes, weights, signal }) {
     asking = new AbortController();
     const wanted = AbortSignal.any([signal, asking.signal]);
     const answer = h(".reading", h(".spinner"), h("small", "Running the model…"));
-    fill(result, h(".panel.exchange", given, answer));
+    fill(outcome, h(".panel.exchange", given, answer));
     try {
       const query = { weights: await weights() };
-      const { job, answers } = await send("POST", "predict", { query, body, signal: wanted });
+      const { job, answers, result } = await send("POST", "predict", { query, body, signal: wanted });
+      if (result === null) throw new Error(`job ${job} still runs; its page will show the answer`);
       const isText = answers.length === 1 && "confidence" in answers[0] && "text" in answers[0];
       const shown = isText ? h(".panel.exchange", given, reading(answers[0])) : await outputsOf(job, wanted);
-      fill(result, shown, h("p.muted", `From ${query.weights}, in job `, h("a", { href: link(`/jobs/${job}`) }, job), "."));
+      fill(outcome, shown, h("p.muted", `From ${query.weights}, in job `, h("a", { href: link(`/jobs/${job}`) }, job), "."));
     } catch (error) {
-      if (!wanted.aborted) fill(result, notice("bad", "alert", capital(error.message)));
+      if (!wanted.aborted) fill(outcome, notice("bad", "alert", capital(error.message)));
     }
   }
 
-  return h(".stack", takes === "prompt" ? promptForm(predict) : filePicker(takes, predict, signal), result);
+  return h(".stack", takes === "prompt" ? promptForm(predict) : filePicker(takes, predict, signal), outcome);
 }

@@ -41,7 +41,8 @@ function tabsOf(job, trainer) {
 export async function jobPage(page, id) {
   const { root, signal } = page;
   const readJob = () => read(path`jobs/${id}`, { signal });
-  let [job, trainers] = await Promise.all([readJob(), list("trainers", { signal })]);
+  const trainers = await list("trainers", { signal });
+  let job = await readJob();
   const trainer = trainers.find(({ name }) => name === job.trainer);
   const tabs = tabsOf(job, trainer);
   const [top, nav, body] = [h(".stack"), h("nav.tabs", { "aria-label": "Job" }), h(".tab")];
@@ -64,7 +65,7 @@ export async function jobPage(page, id) {
   const refresh = poll(page, 1000, async () => {
     job = await readJob();
     setTitle(job.status === "running" && percentDone(job), nameOf(job));
-    patch(top, summary(job, trainer, refresh));
+    patch(top, summary(job, refresh));
     await updateTab(shown);
     return isActive(job) ? 1000 : 3000;
   });

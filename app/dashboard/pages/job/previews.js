@@ -17,11 +17,10 @@ export function previewsTab({ root, signal, fail }) {
   const controls = h(".panel.stepper", label, slider, note);
   /** Null follows the newest. */
   let chosen = Number(address().query.step) || null;
-  let [job, files, steps, drawing] = [null, [], [], 0];
+  let [job, files, steps, drawn] = [null, [], [], null];
   const texts = new Map();
 
-  async function contentOf(file) {
-    const urls = await urlsOf(job.id, signal);
+  async function contentOf(file, urls) {
     if (isPicture(file.path) || isClip(file.path)) return h(".stage", media(file.path, urls.artifact(file.path)));
     const key = `${stretchOf(job)} ${file.path}`;
     if (!texts.has(key)) texts.set(key, await firstLines(job.id, file, signal));
@@ -30,19 +29,23 @@ export function previewsTab({ root, signal, fail }) {
 
   async function draw() {
     const at = chosen === null ? steps.length - 1 : Math.max(0, steps.findLastIndex((step) => step <= chosen));
-    const turn = ++drawing;
     slider.max = steps.length - 1;
     slider.value = at;
+    slider.disabled = steps.length === 1;
     slider.ariaValueText = label.textContent = `Step ${count(steps[at])}`;
     note.textContent = chosen === null && job.status === "running" ? "Following the newest" : `${at + 1} of ${steps.length}`;
     const shown = files.filter(({ step }) => step === steps[at]);
-    const panels = await Promise.all(shown.map(async (file) => panel(words(nameOf(file)), await contentOf(file))));
-    if (turn === drawing) patch(gallery, panels);
+    const urls = await urlsOf(job.id, signal);
+    const wanted = String([stretchOf(job), shown.map(({ path }) => urls.artifact(path))]);
+    if (wanted === drawn) return;
+    drawn = wanted;
+    const panels = await Promise.all(shown.map(async (file) => panel(words(nameOf(file)), await contentOf(file, urls))));
+    if (wanted === drawn) patch(gallery, panels);
   }
 
   slider.oninput = () => {
     chosen = slider.valueAsNumber === steps.length - 1 ? null : steps[slider.valueAsNumber];
-    draw().catch(fail);
+    draw().catch((error) => error.status === 404 || fail(error));
   };
   slider.onchange = () => remember({ step: chosen });
 

@@ -2,11 +2,16 @@
 
 import { link } from "../../lib/address.js";
 import { h } from "../../lib/dom.js";
-import { NONE, capital, count, duration, number, splitName, words } from "../../lib/format.js";
-import { nameOf, secondsLeft, secondsRun } from "../../lib/jobs.js";
-import { copyButton, notice, prose, when } from "../../parts/basics.js";
+import { NONE, capital, count, duration, number, words } from "../../lib/format.js";
+import { nameOf, secondsLeft, secondsRun, waitOf } from "../../lib/jobs.js";
+import { copyButton, notice, when } from "../../parts/basics.js";
 import { percentDone, progressBar, statusBadge } from "../../parts/status.js";
 import { actions } from "./actions.js";
+
+function sourceLink(weights) {
+  const [, id] = weights.match(/^([0-9a-f]{12})(@|$)/) ?? [];
+  return link(id ? `/jobs/${id}` : "/models");
+}
 
 function title(job, refresh) {
   const about = [
@@ -14,6 +19,7 @@ function title(job, refresh) {
     words(job.trainer),
     job.preset,
     job.dataset,
+    job.weights && h("span", "from ", h("a", { href: sourceLink(job.weights) }, job.weights)),
     job.owner,
     when(job.created_at),
     [h("code", job.id), copyButton("Copy the id", job.id)],
@@ -26,13 +32,14 @@ function title(job, refresh) {
   );
 }
 
-function cause({ id, error, waiting_for: wait }) {
-  if (!error) return wait && notice("", "clock", h("p", prose(`Waiting for ${wait}`)));
+function cause(job) {
+  const [{ id, error }, wait] = [job, waitOf(job)];
+  if (!error) return wait && notice("", "clock", wait);
   const log = h("a", { href: link(`/jobs/${id}/log`) }, "Read the log");
   return notice("bad", "alert", h("b", words(error.code)), h("p.cause", error.message), log);
 }
 
-function figures(job, trainer) {
+function figures(job) {
   const { progress, latest, best, result, attempts } = job;
   const running = job.status === "running";
   const figure = (label, value, note, ...more) =>
@@ -40,18 +47,18 @@ function figures(job, trainer) {
   const steps = progress.total_steps && `step ${count(progress.step)} of ${count(progress.total_steps)}`;
   const phase = running && progress.phase && progress.phase !== "training" && capital(progress.phase);
   const [left, run] = [secondsLeft(job), attempts.length ? duration(secondsRun(job)) : NONE];
-  const metric = best ? splitName(best.name)[1] : (Object.keys(trainer?.best ?? {})[0] ?? "score");
+  const metric = best?.name.replace("/", " ") ?? "score";
   const speed = progress.samples_per_second ?? latest["speed/samples_per_second"];
   return h(
     ".panel.figures",
     figure(phase || "Progress", percentDone(job), steps, progressBar(job)),
     left === null ? figure("Ran for", run) : figure("Time left", duration(left), `${run} so far`),
     job.kind === "train" && [
-      figure("Loss", number(latest["train/loss"]), progress.epoch > 0 && `epoch ${progress.epoch.toFixed(1)}`),
+      figure("Loss", latest["train/loss"] === null ? "not finite" : number(latest["train/loss"]), progress.epoch >= 0.1 && `epoch ${progress.epoch.toFixed(1)}`),
       figure(`Best ${metric}`, number(best?.value), best && result.best_step && `step ${count(result.best_step)}`),
       figure("Samples a second", speed ? number(Number(speed.toPrecision(3))) : NONE, attempts.at(-1)?.device),
     ],
   );
 }
 
-export const summary = (job, trainer, refresh) => [title(job, refresh), cause(job), figures(job, trainer)];
+export const summary = (job, refresh) => [title(job, refresh), cause(job), figures(job)];

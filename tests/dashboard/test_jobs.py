@@ -1,0 +1,115 @@
+"""The table of jobs, comparing, and the whole on other screens."""
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.dashboard.visits import click, expect_status, lines
+
+
+def names(page):
+    return page.locator("tbody a.name")
+
+
+def test_ten_thousand_jobs_are_paged_searched_filtered_and_sorted(visit, store):
+    store.add_jobs(
+        {
+            "id": f"{number:012x}",
+            "name": f"bulk-{number}",
+            "status": "failed" if number == 77 else "succeeded",
+            "result": {"validation/accuracy": 1 - abs(number - 4321) / 10_000},
+        }
+        for number in range(10_000)
+    )
+    page = visit.open()
+    expect(names(page)).to_have_count(50)
+    expect(names(page).first).to_have_text("bulk-9999")
+    click(page, "Next")
+    expect(names(page).first).to_have_text("bulk-9949")
+    click(page, "Previous")
+    expect(names(page).first).to_have_text("bulk-9999")
+    click(page, "Best score")
+    expect(names(page).first).to_have_text("bulk-4321")
+    page.get_by_label("Search").fill("BULK-77")
+    page.get_by_role("radio", name="Failed").check()
+    expect(names(page)).to_have_text(["bulk-77"])
+    page.reload()
+    expect(names(page)).to_have_text(["bulk-77"])
+    expect(page.get_by_role("radio", name="Failed")).to_be_checked()
+
+
+def test_the_table_is_live_and_keeps_the_focus(visit, api, park):
+    first = park(name="live-1")
+    page = visit.open("#/jobs?q=live-")
+    expect(page.locator("tbody")).to_contain_text(api.read(f"/jobs/{first}")["waiting_for"])
+    page.keyboard.press("j")
+    park(name="live-2")
+    api.act(first, "cancel")
+    expect(page.locator("tbody .status")).to_have_text(["Queued", "Cancelled"])
+    expect(page.get_by_role("link", name="live-1")).to_be_focused()
+
+
+def test_two_jobs_are_compared_by_keyboard(visit, api):
+    jobs = [
+        api.train("words", {"steps": 20, "optimizer": {"lr": lr}}, name=f"pair {lr}")
+        for lr in (0.01, 0.003)
+    ]
+    results = [api.wait(job)["result"] for job in reversed(jobs)]
+    page = visit.open()
+    page.get_by_label("Search").wait_for()
+    page.keyboard.type("/pair")
+    expect(names(page)).to_have_count(2)
+    page.get_by_label("Search").blur()
+    page.keyboard.type("jxjxc")
+
+    assert lines(page) == [api.curves(job)["train/loss"] for job in reversed(jobs)]
+    settings, scores = page.locator("tbody").all()
+    expect(settings.locator("td")).to_have_text(["optimizer.lr", "0.003", "0.01"])
+    shown = scores.get_by_role("row").filter(has_text="test/loss").locator("td").all_inner_texts()
+    wanted = [result["test/loss"] for result in results]
+    assert list(map(float, shown[1:])) == pytest.approx(wanted, rel=1e-3)
+
+
+def test_ten_tabs_all_stay_live(visit, api, park):
+    job = park()
+    pages = [visit.open(f"#/jobs/{job}/log") for _ in range(10)]
+    for page in pages:
+        expect_status(page, "Queued")
+    click(pages[-1], "Pause")
+    for page in pages:
+        expect_status(page, "Paused")
+
+
+def test_no_page_is_wider_than_a_phone(visiting, server, trained, park):
+    park(name="a-very-long-name-" * 11, tags=["a-long-tag-" * 9])
+    screen = {"viewport": {"width": 360, "height": 740}, "has_touch": True}
+    page = visiting(server, **screen).open()
+    job = f"#/jobs/{trained['id']}"
+    for path, content in {
+        "#/jobs": "tbody tr",
+        job: ".chart",
+        f"{job}/previews": ".records",
+        f"{job}/log": ".log div",
+        f"{job}/config": ".columns",
+        f"{job}/files": ".path",
+        f"#/compare?jobs={trained['id']}": ".comparison .chart",
+        "#/new": ".composer",
+        "#/datasets": "tbody tr",
+        "#/workers": ".device",
+        "docs": ".reference",
+    }.items():
+        page.goto(f"{server.url}/{path}")
+        page.locator(content).first.wait_for()
+        assert page.evaluate("document.documentElement.scrollWidth") <= 360, path
+
+
+def test_the_theme_follows_the_system_until_it_is_switched(visiting, server):
+    def is_dark(page):
+        colour = page.evaluate("getComputedStyle(document.documentElement).backgroundColor")
+        return int(colour.removeprefix("rgb(").split(",")[0]) < 128
+
+    visit = visiting(server, color_scheme="dark")
+    page = visit.open("#/workers")
+    assert is_dark(page)
+    click(page, "Light or dark")
+    assert not is_dark(page)
+    assert not is_dark(visit.open("docs"))
