@@ -32,7 +32,7 @@ def test_a_field_shows_its_preset_s_value_and_what_is_wrong_with_another(visit):
 
 def test_what_is_typed_is_read_by_the_schema_and_the_curl_command_submits_it(visit, api):
     page = visit.open(FORM)
-    for section in "Text recognition settings", "Optimizer", "Validation", "Devices":
+    for section in "Text recognition settings", "Optimizer", "Validation", "Precision", "Devices":
         page.locator("summary", has_text=section).click()
     name = """it's "$(echo mine)" `too` \\n"""
     for label, typed in {
