@@ -34,7 +34,12 @@ const ROUTES = [
 
 const header = h("header.bar");
 const main = h("main", { tabindex: -1 });
-const offline = h(".offline", { role: "status", hidden: true }, h(".spinner"), "Reconnecting to the server…");
+const offline = h(
+  ".offline",
+  { role: "status", hidden: true },
+  h(".spinner"),
+  "Reconnecting to the server…",
+);
 let current = null;
 
 function signOut() {
@@ -43,8 +48,15 @@ function signOut() {
 }
 
 function showBar(section) {
-  const leave = button(`Sign out (${me.owner}, ${me.role})`, signOut, { symbol: "leave", bare: true });
-  const create = button("New job", link("/new"), { symbol: "plus", class: "primary", "aria-keyshortcuts": "n" });
+  const leave = button(`Sign out (${me.owner}, ${me.role})`, signOut, {
+    symbol: "leave",
+    bare: true,
+  });
+  const create = button("New job", link("/new"), {
+    symbol: "plus",
+    class: "primary",
+    "aria-keyshortcuts": "n",
+  });
   patch(header, bar(section, token.get() && leave, canCreate() && create));
 }
 
@@ -58,7 +70,8 @@ async function open(show, key, ...captured) {
     const title = error.status === 404 ? "Not found" : "This page cannot be shown";
     page.onMove = null;
     setTitle(title);
-    const way = error.status === 404 ? button("All jobs", link("/jobs")) : button("Try again", route);
+    const way =
+      error.status === 404 ? button("All jobs", link("/jobs")) : button("Try again", route);
     fill(main, empty("alert", title, capital(error.message), way));
   };
   const page = { root: h(".page"), signal: closing.signal, fail, onMove: null };

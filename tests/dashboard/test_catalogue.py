@@ -4,7 +4,7 @@ import shutil
 
 from playwright.sync_api import expect
 
-from tests.dashboard.visits import click
+from tests.dashboard.visits import click, drop
 
 
 def row(page, name):
@@ -63,8 +63,8 @@ def test_a_checkpoint_becomes_a_model_that_is_downloaded_and_tried(visit, api, t
     assert download.value.path().read_bytes() == api.get("/models/reader/weights").content
 
     click(row(page, "reader"), "Try it")
-    page.locator("[type=file]").set_input_files(sorted(words.glob("test/*.jpg"))[:3])
-    expect(page.get_by_role("dialog").locator("tbody tr")).to_have_count(3)
+    drop(page, words / "test")
+    expect(page.locator("tbody img")).to_have_count(len(list(words.glob("test/*"))))
 
 
 def test_a_worker_shows_its_devices_and_is_drained(visit, api):

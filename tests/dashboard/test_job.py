@@ -7,7 +7,7 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from tests.dashboard.visits import chart, click, expect_status, job_in, lines
+from tests.dashboard.visits import chart, click, drop, expect_status, job_in, lines
 from tests.support.services import eventually
 from trainers.engine.contract import SAMPLES
 from trainers.registry import TRAINERS
@@ -92,7 +92,7 @@ def test_an_image_is_read_as_the_api_reads_it(visit, api, trained, words, tmp_pa
     (wanted,) = answer["answers"]
     page = visit.open(f"#/jobs/{trained['id']}/try")
     page.get_by_label("Checkpoint").select_option(label="Step 10")
-    page.locator("[type=file]").set_input_files(image)
+    drop(page, image)
     expect(page.locator(".reading output")).to_have_text(wanted["text"] or "No text")
     expect(page.locator(".reading")).to_contain_text(f"{wanted['confidence']:.1%} confident")
     expect(page.get_by_text(f"From {trained['id']}@10")).to_be_visible()

@@ -48,6 +48,16 @@ def click(scope, name, role="button"):
     scope.get_by_role(role, name=name, exact=True).click()
 
 
+def drop(page, *paths):
+    """Drags files or folders in from the desktop."""
+    page.locator(".dropzone").hover()
+    box, session = page.locator(".dropzone").bounding_box(), page.context.new_cdp_session(page)
+    data = {"items": [], "files": list(map(str, paths)), "dragOperationsMask": 1}
+    for kind in "dragEnter", "dragOver", "drop":
+        event = {"type": kind, "x": box["x"] + 30, "y": box["y"] + 30, "data": data}
+        session.send("Input.dispatchDragEvent", event)
+
+
 def expect_status(page, status):
     expect(page.locator(".heading .status")).to_have_text(status)
 

@@ -23,7 +23,8 @@ export function h(selector, ...children) {
       element[name] = value;
       handlers.set(element, [...(handlers.get(element) ?? []), name]);
     } else if (name === "value" && tag !== "option") element.value = value ?? "";
-    else if (value === "" || isShown(value)) element.setAttribute(name, value === true ? "" : value);
+    else if (value === "" || isShown(value))
+      element.setAttribute(name, value === true ? "" : value);
   }
   return element;
 }

@@ -41,9 +41,14 @@ export function ago(time) {
 }
 
 /** A first word that is a name in code, such as `train/loss`, stays as it is. */
-export const capital = (text) => text.replace(/^[a-z](?=[a-z0-9]*[,:;]?( |$))/, (first) => first.toUpperCase());
+export const capital = (text) =>
+  text.replace(/^[a-z](?=[a-z0-9]*[,:;]?( |$))/, (first) => first.toUpperCase());
 export const words = (name) => (name === "reid" ? "Re-ID" : capital(name.replaceAll("_", " ")));
 /** `train/loss` is `["train", "loss"]`. */
-export const splitName = (name) => name.match(/^(?:([^/]*)\/)?(.*)$/s).slice(1).map((x) => x ?? "");
+export const splitName = (name) =>
+  name
+    .match(/^(?:([^/]*)\/)?(.*)$/s)
+    .slice(1)
+    .map((x) => x ?? "");
 /** A config value as one would type it. */
 export const literal = (value) => (typeof value === "string" ? value : JSON.stringify(value));

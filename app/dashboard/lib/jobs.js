@@ -24,7 +24,12 @@ export const secondsRun = (job) =>
     .reduce((sum, seconds) => sum + seconds, 0);
 
 export const resumedSteps = (job) => [
-  ...new Set(job.attempts.slice(1).map((attempt) => attempt.from_step).filter(Boolean)),
+  ...new Set(
+    job.attempts
+      .slice(1)
+      .map((attempt) => attempt.from_step)
+      .filter(Boolean),
+  ),
 ];
 
 /** While it stays the same, a job's outputs only grow: no rewind has taken any away. */

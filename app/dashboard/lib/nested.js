@@ -18,7 +18,11 @@ export const valueAt = (object, path) => path.split(".").reduce((part, key) => p
 export function setValueAt(object, path, value) {
   const [key, ...rest] = path.split(".");
   if (rest.length) {
-    const inner = setValueAt(Object.hasOwn(object, key) && isObject(object[key]) ? object[key] : {}, rest.join("."), value);
+    const inner = setValueAt(
+      Object.hasOwn(object, key) && isObject(object[key]) ? object[key] : {},
+      rest.join("."),
+      value,
+    );
     return setValueAt(object, key, Object.keys(inner).length ? inner : undefined);
   }
   if (value === undefined) delete object[key];

@@ -23,7 +23,10 @@ function matrix(jobs, names, cell) {
     cell: (name) => cell(name, at),
     class: "number",
   }));
-  return table([{ title: h("span.unseen", "Name"), cell: (name) => name, class: "muted" }, ...columns], names);
+  return table(
+    [{ title: h("span.unseen", "Name"), cell: (name) => name, class: "muted" }, ...columns],
+    names,
+  );
 }
 
 function differences(jobs) {
@@ -49,7 +52,13 @@ function scores(jobs, trainers) {
 }
 
 function legend(jobs) {
-  const without = (job) => link("/compare", { jobs: jobs.filter((each) => each !== job).map(({ id }) => id).join(",") });
+  const without = (job) =>
+    link("/compare", {
+      jobs: jobs
+        .filter((each) => each !== job)
+        .map(({ id }) => id)
+        .join(","),
+    });
   return jobs.map((job, at) =>
     h(
       "li",
@@ -68,7 +77,10 @@ export async function comparePage(page) {
   const ids = new Set(address().query.jobs?.split(",").filter(Boolean).slice(0, COLOURS.length));
   if (!ids.size) {
     const note = "Tick some in the list of jobs, then choose Compare.";
-    return fill(root, empty("curve", "No jobs to compare", note, button("All jobs", link("/jobs"))));
+    return fill(
+      root,
+      empty("curve", "No jobs to compare", note, button("All jobs", link("/jobs"))),
+    );
   }
   const trainers = await list("trainers", { signal });
   const [names, gone, tables, board] = [h("ul.legend"), h("div"), h(".columns"), new Board(page)];
@@ -87,7 +99,11 @@ export async function comparePage(page) {
       }
     }
     patch(names, legend(jobs));
-    patch(tables, panel("Settings that differ", differences(jobs)), panel("Scores", scores(jobs, trainers)));
+    patch(
+      tables,
+      panel("Settings that differ", differences(jobs)),
+      panel("Scores", scores(jobs, trainers)),
+    );
     await board.refresh(jobs);
     return jobs.some(isActive) ? 2000 : 10_000;
   });

@@ -15,18 +15,32 @@ const SOURCES = { upload: "Uploaded", sample: "Generated", path: "Folder" };
 function additions(done) {
   const askFor = (title, verb, field) => {
     const submit = (json, signal) => send("POST", "datasets", { json, signal }).then(done);
-    ask({ title, verb, submit, content: [labelled("Name", input("name", { required: true })), field] });
+    ask({
+      title,
+      verb,
+      submit,
+      content: [labelled("Name", input("name", { required: true })), field],
+    });
   };
   const generate = async () => {
     const options = (await list("trainers")).map(({ name }) => [name, words(name)]);
-    askFor("Generate sample data", "Generate", labelled("For", select(options, null, { name: "sample" })));
+    askFor(
+      "Generate sample data",
+      "Generate",
+      labelled("For", select(options, null, { name: "sample" })),
+    );
   };
   const register = () => {
     const hint = "An absolute path that the server and the workers can read. It is used in place.";
-    askFor("Register a folder", "Register", labelled("Folder", input("path", { required: true }), hint));
+    askFor(
+      "Register a folder",
+      "Register",
+      labelled("Folder", input("path", { required: true }), hint),
+    );
   };
   const hint = "A zip, or a tar that may be compressed.";
-  const upload = () => askToUpload({ collection: "datasets", title: "Upload a dataset", hint, done });
+  const upload = () =>
+    askToUpload({ collection: "datasets", title: "Upload a dataset", hint, done });
   return [
     button("Generate a sample", generate, { symbol: "spark" }),
     isAdmin() && button("Register a folder", register, { symbol: "folder" }),
@@ -36,8 +50,12 @@ function additions(done) {
 
 function rowActions(dataset, done) {
   const { name, source } = dataset;
-  const consequence = source === "path" ? "The name is forgotten. The folder stays as it is." : "Its files are removed for good.";
-  const remove = () => askToDelete(name, consequence, () => send("DELETE", path`datasets/${name}`).then(done));
+  const consequence =
+    source === "path"
+      ? "The name is forgotten. The folder stays as it is."
+      : "Its files are removed for good.";
+  const remove = () =>
+    askToDelete(name, consequence, () => send("DELETE", path`datasets/${name}`).then(done));
   return h(
     ".actions",
     canCreate() && button("Train", newJobLink({ dataset: name }), { symbol: "play" }),
@@ -54,11 +72,23 @@ export function datasetsPage(page) {
       { title: "Source", cell: ({ source, path }) => [SOURCES[source], path && h("small", path)] },
       { title: "Owner", cell: ({ owner }) => owner, class: "optional" },
       { title: "Added", cell: (each) => when(each.created_at), class: "optional" },
-      { title: h("span.unseen", "Actions"), cell: (each) => rowActions(each, refresh), class: "end" },
+      {
+        title: h("span.unseen", "Actions"),
+        cell: (each) => rowActions(each, refresh),
+        class: "end",
+      },
     ];
     const content = datasets.length
       ? table(columns, datasets, ({ name }) => ({ key: name }))
-      : empty("folder", "No datasets yet", "Upload an archive, or generate a sample to try things with.");
-    patch(page.root, heading("Datasets", null, canCreate() && additions(refresh)), h(".panel", content));
+      : empty(
+          "folder",
+          "No datasets yet",
+          "Upload an archive, or generate a sample to try things with.",
+        );
+    patch(
+      page.root,
+      heading("Datasets", null, canCreate() && additions(refresh)),
+      h(".panel", content),
+    );
   });
 }

@@ -14,7 +14,14 @@ import { welcome } from "./welcome.js";
 
 const FILTERS = ["q", "status", "trainer", "tag", "owner"];
 const STATUSES = ["running", "queued", "paused", "succeeded", "failed", "cancelled"];
-const ORDERS = { "-created": "Newest", created: "Oldest", "-best": "Best score", "-priority": "Priority", name: "Name", status: "Status" };
+const ORDERS = {
+  "-created": "Newest",
+  created: "Oldest",
+  "-best": "Best score",
+  "-priority": "Priority",
+  name: "Name",
+  status: "Status",
+};
 
 /** It outlives the page, so that a look at one job does not undo it. */
 const selected = new Set();
@@ -38,12 +45,21 @@ function columnsOf({ sort = "-created" }, change, redraw) {
     const falling = sort.startsWith("-");
     const onclick = () => change({ sort: active ? (falling ? key : `-${key}`) : first });
     return {
-      title: h("button.sort", { type: "button", onclick }, title, active && icon(falling ? "down" : "up")),
+      title: h(
+        "button.sort",
+        { type: "button", onclick },
+        title,
+        active && icon(falling ? "down" : "up"),
+      ),
       sorted: active && (falling ? "descending" : "ascending"),
     };
   };
   const filter = (name, value, kind) =>
-    h(`button.${kind}`, { type: "button", title: `Show only this ${name}`, onclick: () => change({ [name]: value }) }, value);
+    h(
+      `button.${kind}`,
+      { type: "button", title: `Show only this ${name}`, onclick: () => change({ [name]: value }) },
+      value,
+    );
   const checkbox = (job) => {
     const checked = selected.has(job.id);
     const onchange = () => {
@@ -51,13 +67,31 @@ function columnsOf({ sort = "-created" }, change, redraw) {
       redraw();
     };
     const disabled = !checked && selected.size >= COLOURS.length;
-    return h("input", { type: "checkbox", "aria-label": `Select ${nameOf(job)}`, checked, disabled, onchange });
+    return h("input", {
+      type: "checkbox",
+      "aria-label": `Select ${nameOf(job)}`,
+      checked,
+      disabled,
+      onchange,
+    });
   };
   const title = (job) => [
-    h(".title", h("a.name", { href: link(`/jobs/${job.id}`) }, nameOf(job)), job.tags.slice(0, 3).map((tag) => filter("tag", tag, "tag"))),
-    h("small", [job.kind !== "train" && capital(job.kind), words(job.trainer), job.dataset].filter(Boolean).join(" · ")),
+    h(
+      ".title",
+      h("a.name", { href: link(`/jobs/${job.id}`) }, nameOf(job)),
+      job.tags.slice(0, 3).map((tag) => filter("tag", tag, "tag")),
+    ),
+    h(
+      "small",
+      [job.kind !== "train" && capital(job.kind), words(job.trainer), job.dataset]
+        .filter(Boolean)
+        .join(" · "),
+    ),
   ];
-  const best = ({ best }) => (best ? [h("b", number(best.value)), h("small", best.name.replace("validation/", ""))] : h("span.muted", NONE));
+  const best = ({ best }) =>
+    best
+      ? [h("b", number(best.value)), h("small", best.name.replace("validation/", ""))]
+      : h("span.muted", NONE);
   return [
     { class: "pick", title: h("span.unseen", "Select"), cell: checkbox },
     { class: "job", ...sortable("Job", "name"), cell: title },
@@ -65,7 +99,11 @@ function columnsOf({ sort = "-created" }, change, redraw) {
     { class: "course", title: "Progress", cell: progressCell },
     { class: "time number", title: "Time", cell: timeCell },
     { class: "best number", ...sortable("Best score", "-best"), cell: best },
-    { class: "created number", ...sortable("Created", "-created"), cell: (job) => [when(job.created_at), h("small", filter("owner", job.owner, "plain"))] },
+    {
+      class: "created number",
+      ...sortable("Created", "-created"),
+      cell: (job) => [when(job.created_at), h("small", filter("owner", job.owner, "plain"))],
+    },
   ];
 }
 
@@ -78,15 +116,36 @@ function rowProps(job) {
 
 function toolbar(trainers, change, signal) {
   const { q, status = "", trainer = "", sort = "-created" } = address().query;
-  const search = h("input", { type: "search", value: q, maxlength: 200, placeholder: "Search by name, id or dataset", "aria-label": "Search", "aria-keyshortcuts": "/" });
+  const search = h("input", {
+    type: "search",
+    value: q,
+    maxlength: 200,
+    placeholder: "Search by name, id or dataset",
+    "aria-label": "Search",
+    "aria-keyshortcuts": "/",
+  });
   search.oninput = debounced(150, signal, () => change({ q: search.value.trim() }));
   const menu = (name, label, options, value) =>
-    select(options, value, { name, "aria-label": label, onchange: ({ target }) => change({ [name]: target.value }) });
+    select(options, value, {
+      name,
+      "aria-label": label,
+      onchange: ({ target }) => change({ [name]: target.value }),
+    });
   return h(
     ".toolbar",
     h("label.search", icon("search"), search),
-    segments("Status", [["", "All"], ...STATUSES.map((each) => [each, capital(each)])], status, (value) => change({ status: value })),
-    menu("trainer", "Trainer", [["", "All trainers"], ...trainers.map(({ name }) => [name, words(name)])], trainer),
+    segments(
+      "Status",
+      [["", "All"], ...STATUSES.map((each) => [each, capital(each)])],
+      status,
+      (value) => change({ status: value }),
+    ),
+    menu(
+      "trainer",
+      "Trainer",
+      [["", "All trainers"], ...trainers.map(({ name }) => [name, words(name)])],
+      trainer,
+    ),
     menu("sort", "Order", Object.entries(ORDERS), sort),
   );
 }
@@ -129,7 +188,10 @@ export async function jobsPage(page) {
       change({ cursor: to });
       scrollTo(0, 0);
     };
-    const back = button(earlier.length ? "Previous" : "First", () => turn(earlier.pop()), { disabled: !cursor, key: "back" });
+    const back = button(earlier.length ? "Previous" : "First", () => turn(earlier.pop()), {
+      disabled: !cursor,
+      key: "back",
+    });
     const onward = () => {
       if (found.next === address().query.cursor) return;
       earlier.push(cursor);
@@ -144,11 +206,21 @@ export async function jobsPage(page) {
     const narrowed = [...FILTERS, "cursor"].some((name) => query[name]);
     const shown = found.items.length || narrowed ? listing : greeting;
     if (shown.parentNode !== root) fill(root, shown);
-    const chip = (name) => query[name] && button(`${capital(name)}: ${query[name]}`, () => change({ [name]: null }), { symbol: "close" });
+    const chip = (name) =>
+      query[name] &&
+      button(`${capital(name)}: ${query[name]}`, () => change({ [name]: null }), {
+        symbol: "close",
+      });
     const rows = found.items.length
       ? table(columnsOf(query, change, redraw), found.items, rowProps)
       : empty("search", "No job matches", null, button("Show all jobs", link("/jobs")));
-    patch(body, h(".actions", chip("tag"), chip("owner")), h(".panel.jobs", rows), pager(query), selected.size > 0 && selectionBar(redraw));
+    patch(
+      body,
+      h(".actions", chip("tag"), chip("owner")),
+      h(".panel.jobs", rows),
+      pager(query),
+      selected.size > 0 && selectionBar(redraw),
+    );
   }
 
   const refresh = poll(page, 2000, async () => {

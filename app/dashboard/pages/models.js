@@ -27,21 +27,31 @@ function score({ scores }, trainer) {
 
 function origin({ job, step, dataset }) {
   if (!job) return "Uploaded";
-  return [h("a", { href: link(`/jobs/${job}`) }, job), h("small", [`Step ${count(step)}`, dataset].filter(Boolean).join(" · "))];
+  return [
+    h("a", { href: link(`/jobs/${job}`) }, job),
+    h("small", [`Step ${count(step)}`, dataset].filter(Boolean).join(" · ")),
+  ];
 }
 
 function rowActions(model, trainer, done) {
   const { name } = model;
   const takes = trainer?.predicts_from;
-  const attempt = () => openDialog(`Try ${name}`, (signal) => tryIt({ takes, weights: () => name, signal }), { wide: true });
-  const remove = () => askToDelete(name, "Its weights are removed for good.", () => send("DELETE", path`models/${name}`).then(done));
+  const attempt = () =>
+    openDialog(`Try ${name}`, (signal) => tryIt({ takes, weights: () => name, signal }), {
+      wide: true,
+    });
+  const remove = () =>
+    askToDelete(name, "Its weights are removed for good.", () =>
+      send("DELETE", path`models/${name}`).then(done),
+    );
   return h(
     ".actions",
-    canCreate() && trainer && [
-      takes && button("Try it", attempt, { symbol: "spark" }),
-      button("Evaluate", newJobLink({ kind: "evaluate", trainer: trainer.name, weights: name })),
-      button("Fine-tune", newJobLink({ trainer: trainer.name, weights: name })),
-    ],
+    canCreate() &&
+      trainer && [
+        takes && button("Try it", attempt, { symbol: "spark" }),
+        button("Evaluate", newJobLink({ kind: "evaluate", trainer: trainer.name, weights: name })),
+        button("Fine-tune", newJobLink({ trainer: trainer.name, weights: name })),
+      ],
     button(`Download ${name}`, () => download(model), { symbol: "download", bare: true }),
     canChange(model) && button(`Delete ${name}`, remove, { symbol: "trash", bare: true }),
   );
@@ -53,20 +63,43 @@ export async function modelsPage(page) {
   const trainers = await list("trainers", { signal });
   const trainerOf = (model) => trainers.find(({ name }) => name === model.trainer);
   const hint = "A safetensors or torch file, or a zip or tar of a folder.";
-  const upload = () => askToUpload({ collection: "models", title: "Upload a model", hint, done: refresh });
+  const upload = () =>
+    askToUpload({ collection: "models", title: "Upload a model", hint, done: refresh });
   const columns = [
-    { title: "Name", cell: ({ name, trainer }) => [h("b", name), h("small", trainer ? words(trainer) : "A trunk or an encoder")] },
+    {
+      title: "Name",
+      cell: ({ name, trainer }) => [
+        h("b", name),
+        h("small", trainer ? words(trainer) : "A trunk or an encoder"),
+      ],
+    },
     { title: "From", cell: origin, class: "optional" },
     { title: "Score", cell: (each) => score(each, trainerOf(each)), class: "number" },
     { title: "Size", cell: ({ size }) => bytes(size), class: "number optional" },
-    { title: "Added", cell: (each) => [when(each.created_at), h("small", each.owner)], class: "number optional" },
-    { title: h("span.unseen", "Actions"), cell: (each) => rowActions(each, trainerOf(each), refresh), class: "end" },
+    {
+      title: "Added",
+      cell: (each) => [when(each.created_at), h("small", each.owner)],
+      class: "number optional",
+    },
+    {
+      title: h("span.unseen", "Actions"),
+      cell: (each) => rowActions(each, trainerOf(each), refresh),
+      class: "end",
+    },
   ];
   const refresh = poll(page, 5000, async () => {
     const models = await list("models", { signal });
     const content = models.length
       ? table(columns, models, ({ name }) => ({ key: name }))
-      : empty("model", "No models yet", "Save a checkpoint as a model under a job's Files, or upload weights.");
-    patch(root, heading("Models", null, canCreate() && button("Upload", upload, { symbol: "upload" })), h(".panel", content));
+      : empty(
+          "model",
+          "No models yet",
+          "Save a checkpoint as a model under a job's Files, or upload weights.",
+        );
+    patch(
+      root,
+      heading("Models", null, canCreate() && button("Upload", upload, { symbol: "upload" })),
+      h(".panel", content),
+    );
   });
 }

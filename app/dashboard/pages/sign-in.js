@@ -8,10 +8,15 @@ import { logo } from "../parts/bar.js";
 import { notice, prose } from "../parts/basics.js";
 import { input, labelled } from "../parts/dialogs.js";
 
-const HELP = "Open the link that `traindock serve` printed, or paste a token. `traindock token` prints the server's own.";
+const HELP =
+  "Open the link that `traindock serve` printed, or paste a token. `traindock token` prints the server's own.";
 
 export function signInPage({ root, signal }, enter, refusal) {
-  const field = input("token", { type: "password", required: true, autocomplete: "current-password" });
+  const field = input("token", {
+    type: "password",
+    required: true,
+    autocomplete: "current-password",
+  });
   const problem = h("div");
   const complain = (message) => fill(problem, notice("bad", "alert", capital(message)));
 

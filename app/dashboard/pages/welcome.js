@@ -24,9 +24,13 @@ export function welcome(trainers) {
       { "aria-label": words(name) },
       h("h2", words(name)),
       h("p.muted", summary),
-      button("Run a sample job", () => runSample(name), { symbol: "play", class: !at && "primary" }),
+      button("Run a sample job", () => runSample(name), {
+        symbol: "play",
+        class: !at && "primary",
+      }),
     );
-  const invitation = "Watch a small model learn from generated data. It takes a few minutes, even without a GPU.";
+  const invitation =
+    "Watch a small model learn from generated data. It takes a few minutes, even without a GPU.";
   return h(
     ".welcome",
     logo(),

@@ -14,9 +14,12 @@ const LOOKS = { ready: "succeeded", draining: "paused", stopping: "cancelled" };
 
 const gauge = (label, share, text) =>
   h(".gauge", h("p", h("span.muted", label), h("span", text)), meter(share, label));
-const load = (label, percent) => percent !== null && gauge(label, percent / 100, `${Math.round(percent)}%`);
+const load = (label, percent) =>
+  percent !== null && gauge(label, percent / 100, `${Math.round(percent)}%`);
 const memory = ({ memory_gb: all, memory_used_gb: used }) =>
-  all !== null && used !== null && gauge("Memory", used / all, `${used.toFixed(1)} of ${Math.round(all)} GB`);
+  all !== null &&
+  used !== null &&
+  gauge("Memory", used / all, `${used.toFixed(1)} of ${Math.round(all)} GB`);
 
 function deviceCard(device, running) {
   const tenant = ([id, share]) => {
@@ -32,7 +35,9 @@ function deviceCard(device, running) {
     h("p", h("b", device.name), h("span.muted", device.model)),
     load("Load", device.percent),
     memory(device),
-    tenants.length ? tenants : h("p.tenant.muted", device.foreign ? "Filled by another program" : "Free"),
+    tenants.length
+      ? tenants
+      : h("p.tenant.muted", device.foreign ? "Filled by another program" : "Free"),
   );
 }
 
@@ -42,13 +47,24 @@ function workerCard(worker, running, done) {
   const control =
     status === "draining"
       ? button("Resume", order("resume"), { symbol: "play" })
-      : button("Drain", order("drain"), { symbol: "pause", title: "Finish its jobs, and take no more" });
+      : button("Drain", order("drain"), {
+          symbol: "pause",
+          title: "Finish its jobs, and take no more",
+        });
   return h(
     "section.panel.worker",
     { key: name, "aria-label": name },
-    h("header", h("h2", name), h("span.status", { class: LOOKS[status] }, capital(status)), h(".actions", isAdmin() && control)),
+    h(
+      "header",
+      h("h2", name),
+      h("span.status", { class: LOOKS[status] }, capital(status)),
+      h(".actions", isAdmin() && control),
+    ),
     h(".machine", load("Processors", worker.cpu_percent), memory(worker)),
-    h(".devices", worker.devices.map((device) => deviceCard(device, running))),
+    h(
+      ".devices",
+      worker.devices.map((device) => deviceCard(device, running)),
+    ),
   );
 }
 
@@ -61,7 +77,21 @@ export function workersPage(page) {
     const devices = workers.flatMap((worker) => worker.devices);
     const free = devices.filter((each) => !each.foreign && !Object.keys(each.jobs).length);
     const note = workers.length > 0 && `${plural(devices.length, "device")}, ${free.length} free`;
-    const none = h(".panel", empty("gauge", "No worker is running", prose("Jobs wait until `traindock worker` is started.")));
-    patch(root, heading("Workers", note), h(".stack", workers.length ? workers.map((each) => workerCard(each, running, refresh)) : none));
+    const none = h(
+      ".panel",
+      empty(
+        "gauge",
+        "No worker is running",
+        prose("Jobs wait until `traindock worker` is started."),
+      ),
+    );
+    patch(
+      root,
+      heading("Workers", note),
+      h(
+        ".stack",
+        workers.length ? workers.map((each) => workerCard(each, running, refresh)) : none,
+      ),
+    );
   });
 }

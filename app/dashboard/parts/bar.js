@@ -9,7 +9,8 @@ const SECTIONS = { jobs: "Jobs", datasets: "Datasets", models: "Models", workers
 export const logo = () => h("img.logo", { src: "dashboard/icon.svg", alt: "" });
 
 export function bar(current, ...extras) {
-  const item = (name, href, label) => h("a", { href, "aria-current": name === current && "page" }, label);
+  const item = (name, href, label) =>
+    h("a", { href, "aria-current": name === current && "page" }, label);
   const theme = { symbol: "theme", bare: true, "aria-keyshortcuts": "t" };
   return [
     h("a.brand", { href: "./#/jobs" }, logo(), h("span", "traindock")),

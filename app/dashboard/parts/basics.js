@@ -24,7 +24,11 @@ export function select(options, value, props) {
 export function segments(label, options, value, onChange) {
   const segment = ([each, text]) => {
     const onchange = () => onChange(each);
-    return h("label", h("input", { type: "radio", name: label, checked: each === value, onchange }), text);
+    return h(
+      "label",
+      h("input", { type: "radio", name: label, checked: each === value, onchange }),
+      text,
+    );
   };
   return h(".segments", { role: "radiogroup", "aria-label": label }, options.map(segment));
 }
@@ -47,7 +51,12 @@ export const empty = (symbol, title, note, ...actions) =>
   h(".empty", icon(symbol), h("h2", title), note && h("p.muted", note), h(".actions", actions));
 
 export const notice = (kind, symbol, ...content) =>
-  h(".notice", { class: kind, role: kind === "bad" ? "alert" : "status" }, icon(symbol), h("div", content));
+  h(
+    ".notice",
+    { class: kind, role: kind === "bad" ? "alert" : "status" },
+    icon(symbol),
+    h("div", content),
+  );
 
 /** Columns are `{title, cell(row), class}`. */
 export function table(columns, rows, rowProps = () => ({})) {
@@ -55,12 +64,19 @@ export function table(columns, rows, rowProps = () => ({})) {
     h("th", { scope: "col", class: column.class, "aria-sort": column.sorted }, column.title),
   );
   const line = (row) =>
-    h("tr", rowProps(row), columns.map((column) => h("td", { class: column.class }, column.cell(row))));
+    h(
+      "tr",
+      rowProps(row),
+      columns.map((column) => h("td", { class: column.class }, column.cell(row))),
+    );
   return h(".scroller", h("table", h("thead", h("tr", head)), h("tbody", rows.map(line))));
 }
 
 export const pairs = (entries) =>
-  h("dl.pairs", entries.map(([name, value]) => h("div", h("dt", name), h("dd", value))));
+  h(
+    "dl.pairs",
+    entries.map(([name, value]) => h("div", h("dt", name), h("dd", value))),
+  );
 
 export function copyButton(label, text) {
   const copy = async () => {

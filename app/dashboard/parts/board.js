@@ -11,7 +11,16 @@ import { loadPlotly } from "./plotly.js";
 
 /** They read on both themes. */
 export const COLOURS = [
-"#6e6ade", "#12a594", "#f0883e", "#e0559c", "#2f9be8", "#c2a000", "#e5484d", "#62b03c", "#a66bd8", "#8b8d98",
+  "#6e6ade",
+  "#12a594",
+  "#f0883e",
+  "#e0559c",
+  "#2f9be8",
+  "#c2a000",
+  "#e5484d",
+  "#62b03c",
+  "#a66bd8",
+  "#8b8d98",
 ];
 const GROUPS = { train: COLOURS[0], validation: COLOURS[1], speed: COLOURS[2], system: COLOURS[4] };
 const LAST_STEP = 10 ** 9;
@@ -50,14 +59,26 @@ export class Board {
     this.#span = wholeSpan(steps?.split("-"));
     this.#logs = new Set(log?.split(","));
     this.#smoothing = Math.min(0.99, Math.max(0, Number(smoothing) || 0));
-    const slider = h("input", { type: "range", min: 0, max: 0.99, step: 0.01, value: this.#smoothing });
+    const slider = h("input", {
+      type: "range",
+      min: 0,
+      max: 0.99,
+      step: 0.01,
+      value: this.#smoothing,
+    });
     slider.oninput = () => {
       this.#smoothing = slider.valueAsNumber;
       this.#show();
     };
     slider.onchange = () => remember({ smoothing: this.#smoothing || null });
     this.#tools = h(".board-tools", this.#zoomed, h("label.slider", "Smoothing", slider));
-    this.element = h(".board", { onkeydown: (event) => this.#onKey(event) }, this.#tools, this.#body, this.#vacancy);
+    this.element = h(
+      ".board",
+      { onkeydown: (event) => this.#onKey(event) },
+      this.#tools,
+      this.#body,
+      this.#vacancy,
+    );
     this.#tools.hidden = true;
     loadPlotly();
   }
@@ -83,7 +104,9 @@ export class Board {
   #zoom(span) {
     this.#span = wholeSpan(span);
     remember({ steps: this.#span?.join("-") });
-    const reads = [...this.#curves.values()].map((each) => each.zoom(this.#span, this.#page.signal));
+    const reads = [...this.#curves.values()].map((each) =>
+      each.zoom(this.#span, this.#page.signal),
+    );
     this.#show();
     Promise.all(reads).then(() => this.#show(), this.#page.fail);
   }
@@ -110,7 +133,10 @@ export class Board {
       const grid = h(".charts");
       const order = [...Object.keys(GROUPS), prefix].indexOf(prefix);
       const later = [...this.#body.children].find((each) => each.dataset.order > order);
-      this.#body.insertBefore(h("section", { "data-order": order }, h("h2", words(prefix)), grid), later ?? null);
+      this.#body.insertBefore(
+        h("section", { "data-order": order }, h("h2", words(prefix)), grid),
+        later ?? null,
+      );
       this.#groups.set(prefix, grid);
     }
     if (!this.#charts.has(name)) {
@@ -147,9 +173,16 @@ export class Board {
     for (const [name, chart] of this.#charts) if (!names.includes(name)) chart.element.remove();
     const reset = { symbol: "close", title: "Show the whole run", key: "reset" };
     const zoomed = this.#span && `Steps ${this.#span.map(count).join(" to ")}`;
-    patch(this.#zoomed, zoomed ? button(zoomed, () => this.#zoom(null), reset) : h("span.hint", "Drag over a chart to zoom"));
+    patch(
+      this.#zoomed,
+      zoomed
+        ? button(zoomed, () => this.#zoom(null), reset)
+        : h("span.hint", "Drag over a chart to zoom"),
+    );
     this.#tools.hidden = !names.length;
-    const note = this.#jobs.some(isActive) ? "They appear with the first steps." : "No step was logged.";
+    const note = this.#jobs.some(isActive)
+      ? "They appear with the first steps."
+      : "No step was logged.";
     patch(this.#vacancy, !names.length && empty("curve", "No curves yet", note));
   }
 }

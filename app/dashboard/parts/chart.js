@@ -6,14 +6,25 @@ import { loadPlotly } from "./plotly.js";
 
 const HEIGHT = 196;
 const DOTS_UP_TO = 24;
-const CONFIG = { displayModeBar: false, doubleClick: false, showTips: false, showAxisDragHandles: false };
+const CONFIG = {
+  displayModeBar: false,
+  doubleClick: false,
+  showTips: false,
+  showAxisDragHandles: false,
+};
 // The style sheet colours the axes, so that a change of theme needs no drawing.
-const AXIS = { zeroline: false, automargin: false, exponentformat: "e", ticklabelstandoff: 6 };
+const AXIS = { zeroline: false, exponentformat: "e", ticklabelstandoff: 6 };
 
 function tracesOf({ steps, values, smooth, colour }, at, { log, alone }) {
   const shared = { x: steps, type: "scatter", mode: "lines" };
   const y = smooth ?? values;
-  const faint = { ...shared, y: values, hoverinfo: "skip", opacity: 0.25, line: { color: colour, width: 1 } };
+  const faint = {
+    ...shared,
+    y: values,
+    hoverinfo: "skip",
+    opacity: 0.25,
+    line: { color: colour, width: 1 },
+  };
   const line = {
     ...shared,
     y,
@@ -31,7 +42,10 @@ function tracesOf({ steps, values, smooth, colour }, at, { log, alone }) {
     mode: "none",
     hoverinfo: "skip",
     fill: "toself",
-    fillgradient: { type: "vertical", colorscale: ["00", "38"].map((alpha, end) => [end, colour + alpha]) },
+    fillgradient: {
+      type: "vertical",
+      colorscale: ["00", "38"].map((alpha, end) => [end, colour + alpha]),
+    },
   };
   return [smooth && faint, alone && !log && !y.includes(null) && wash, line].filter(Boolean);
 }
@@ -42,12 +56,21 @@ function layoutOf({ lines, span, log, alone }, width) {
     .filter(({ step }) => step >= span[0] && step <= span[1]);
   const rule = ({ step, colour }) => ({
     type: "line",
-    x0: step, x1: step, yref: "paper", y0: 0, y1: 1,
+    x0: step,
+    x1: step,
+    yref: "paper",
+    y0: 0,
+    y1: 1,
     line: { color: alone ? "#8b8d98" : colour, width: 1, dash: "2px,3px" },
   });
   const label = ({ step }) => ({
     text: "resumed",
-    x: step, yref: "paper", y: 1, yanchor: "bottom", showarrow: false, borderpad: 0,
+    x: step,
+    yref: "paper",
+    y: 1,
+    yanchor: "bottom",
+    showarrow: false,
+    borderpad: 0,
     font: { size: 10 },
   });
   const spike = { showspikes: true, spikemode: "across", spikethickness: -2, spikedash: "solid" };
@@ -63,8 +86,22 @@ function layoutOf({ lines, span, log, alone }, width) {
     hoverdistance: -1,
     // A finger must be able to scroll the page.
     dragmode: matchMedia("(pointer: coarse)").matches ? false : "zoom",
-    xaxis: { ...AXIS, ...spike, range: [...span], showgrid: false, nticks: Math.round(width / 64), exponentformat: "SI" },
-    yaxis: { ...AXIS, type: log ? "log" : "linear", fixedrange: true, nticks: 6, minorloglabels: "complete" },
+    xaxis: {
+      ...AXIS,
+      ...spike,
+      range: [...span],
+      showgrid: false,
+      nticks: Math.round(width / 64),
+      exponentformat: "SI",
+    },
+    yaxis: {
+      ...AXIS,
+      type: log ? "log" : "linear",
+      fixedrange: true,
+      automargin: true,
+      nticks: 6,
+      minorloglabels: "complete",
+    },
     shapes: marks.map(rule),
     annotations: alone ? marks.slice(-1).map(label) : [],
   };
@@ -84,7 +121,12 @@ export class Chart {
     this.name = name;
     this.#zoom = zoom;
     this.#scale.onclick = toggleLog;
-    const caption = h("figcaption", h("h3", { title: name }, splitName(name)[1]), this.#scale, this.#value);
+    const caption = h(
+      "figcaption",
+      h("h3", { title: name }, splitName(name)[1]),
+      this.#scale,
+      this.#value,
+    );
     this.element = h("figure.chart", { "aria-label": name }, caption, this.#plot, this.#tip);
     const resizes = new ResizeObserver(() => this.#draw());
     const scrolls = new IntersectionObserver(
@@ -139,7 +181,12 @@ export class Chart {
     const row = ({ data, pointIndex }) => {
       const { label, colour, values } = this.#view.lines[data.meta];
       const name = this.#view.alone ? splitName(this.name)[1] : label;
-      return h("p", h("i.swatch", { style: { color: colour } }), h("span", name), h("b", number(values[pointIndex])));
+      return h(
+        "p",
+        h("i.swatch", { style: { color: colour } }),
+        h("span", name),
+        h("b", number(values[pointIndex])),
+      );
     };
     const [{ x }] = points;
     const [first, last] = this.#view.span;

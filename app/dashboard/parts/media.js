@@ -5,7 +5,7 @@ import { literal, number } from "../lib/format.js";
 import { isObject } from "../lib/nested.js";
 import { table } from "./basics.js";
 
-const SHOWN_IN_CELL = 5;
+const SHOWN_IN_CELL = 8;
 
 export const isPicture = (path) => /\.(png|jpe?g|gif|webp)$/i.test(path);
 export const isClip = (path) => /\.(mp4|webm)$/i.test(path);
@@ -13,23 +13,42 @@ export const isClip = (path) => /\.(mp4|webm)$/i.test(path);
 export function media(path, src) {
   if (isPicture(path)) return h("img", { src, alt: path });
   const autoplay = !matchMedia("(prefers-reduced-motion: reduce)").matches;
-  const props = { src, autoplay, loop: true, controls: true, playsinline: true, "aria-label": path };
+  const props = {
+    src,
+    autoplay,
+    loop: true,
+    controls: true,
+    playsinline: true,
+    "aria-label": path,
+  };
   return Object.assign(h("video", props), { muted: true });
 }
 
-function cell(value) {
+function cell(value, pictureOf) {
   if (Array.isArray(value) && value.some(isObject)) {
-    return value.slice(0, SHOWN_IN_CELL).map((each) => h("div", cell(each)));
+    return h(
+      ".ranked",
+      value.slice(0, SHOWN_IN_CELL).map((each) => cell(each, pictureOf)),
+    );
   }
-  if (isObject(value)) return Object.values(value).map(cell).flat().join("  ·  ");
+  if (isObject(value))
+    return h(
+      "div",
+      Object.values(value).map((each) => h("div", cell(each, pictureOf))),
+    );
+  const src = typeof value === "string" && pictureOf?.(value);
+  if (src) return h("img.thumbnail", { src, alt: value, title: value });
   return Array.isArray(value) || typeof value === "boolean" ? literal(value) : number(value);
 }
 
-/** Where rows have a `truth` and a `prediction`, a wrong prediction stands out. */
-export function records(rows) {
+/**
+ * Where rows have a `truth` and a `prediction`, a wrong prediction stands out. `pictureOf(name)`
+ * may give a URL, to show in place of a file's name.
+ */
+export function records(rows, pictureOf) {
   const columns = [...new Set(rows.flatMap(Object.keys))].map((key) => ({
     title: key,
-    cell: (row) => cell(row[key]),
+    cell: (row) => cell(row[key], pictureOf),
     class: typeof rows[0][key] === "number" ? "number" : key === "prediction" && key,
   }));
   const marked = (row) => ({ class: "truth" in row && row.truth !== row.prediction && "wrong" });

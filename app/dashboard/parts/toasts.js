@@ -7,7 +7,12 @@ import { icon } from "./icons.js";
 const shelf = h(".toasts", { "aria-live": "polite" });
 
 export function toast(message, { bad = false } = {}) {
-  const note = h(".toast", { class: bad && "bad" }, icon(bad ? "alert" : "check"), capital(message));
+  const note = h(
+    ".toast",
+    { class: bad && "bad" },
+    icon(bad ? "alert" : "check"),
+    capital(message),
+  );
   if (!shelf.isConnected) document.body.append(shelf);
   shelf.append(note);
   setTimeout(() => note.remove(), bad ? 9000 : 3000);

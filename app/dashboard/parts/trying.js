@@ -2,48 +2,92 @@
 
 import { link } from "../lib/address.js";
 import { send } from "../lib/api.js";
-import { fill, h } from "../lib/dom.js";
+import { fill, h, patch } from "../lib/dom.js";
 import { capital, plural } from "../lib/format.js";
-import { meter, notice } from "./basics.js";
+import { button, meter, notice } from "./basics.js";
 import { dropzone } from "./dropzone.js";
 import { outputsOf } from "./outputs.js";
 
+const NAMES_SHOWN = 4;
+
 const isArchive = (file) => /\.(zip|tar|tgz|gz|bz2|xz)$/i.test(file.name);
 
-function bodyOf(files) {
-  if (files.length === 1 && isArchive(files[0])) return files[0];
+/** An input is a prompt, or a list of files. */
+function bodyOf(input) {
+  if (typeof input === "string") return JSON.stringify({ prompts: [{ text: input }] });
+  if (input.length === 1 && isArchive(input[0])) return input[0];
   const form = new FormData();
-  for (const file of files) form.append("files", file, file.name);
+  for (const file of input) form.append("files", file, file.name);
   return form;
 }
 
 function promptForm(predict) {
-  const props = { "aria-label": "Prompt", placeholder: "Describe what to generate", required: true };
+  const props = {
+    "aria-label": "Prompt",
+    placeholder: "Describe what to generate",
+    required: true,
+  };
   const text = h("input", props);
   const onsubmit = (event) => {
     event.preventDefault();
-    predict(JSON.stringify({ prompts: [{ text: text.value }] }), null);
+    predict(text.value);
   };
   return h("form.prompt", { onsubmit }, text, h("button.button.primary", "Generate"));
 }
 
-function filePicker(takes, predict, signal) {
-  function onFiles(files) {
-    const [first] = files;
-    if (files.length > 1 || !first.type.startsWith("image/")) {
-      return predict(bodyOf(files), h("p.muted", files.length > 1 ? plural(files.length, "file") : first.name));
-    }
-    const src = URL.createObjectURL(first);
-    signal.addEventListener("abort", () => URL.revokeObjectURL(src));
-    predict(bodyOf(files), h(".stage", h("img", { src, alt: first.name })));
-  }
+function imagePicker(onFiles, signal) {
   const onPaste = ({ clipboardData: { files } }) => files.length && onFiles([...files]);
   document.addEventListener("paste", onPaste, { signal });
-  const wording =
-    takes === "image"
-      ? { title: "Drop an image, paste one, or choose one", hint: "Several images, folders or a zip work too." }
-      : { title: "Drop files, or choose them", hint: "Such as a video and its mask; folders or a zip work too." };
-  return dropzone({ ...wording, multiple: true, onFiles });
+  const hint = "Several images, folders or a zip work too.";
+  return dropzone({
+    title: "Drop an image, paste one, or choose one",
+    hint,
+    multiple: true,
+    onFiles,
+  });
+}
+
+/** Files that belong together may come from several places, so they are gathered first. */
+function filesPicker(predict) {
+  const gathered = new Map();
+  const tray = h("div");
+
+  function show() {
+    const names = [...gathered.keys()];
+    const clear = () => {
+      gathered.clear();
+      show();
+    };
+    const run = button("Run", () => predict([...gathered.values()]), {
+      symbol: "play",
+      class: "primary",
+    });
+    const listed = names.length > NAMES_SHOWN ? plural(names.length, "file") : names.join(", ");
+    patch(tray, names.length > 0 && h(".tray", h("span", listed), button("Clear", clear), run));
+  }
+
+  function onFiles(files) {
+    for (const file of files) gathered.set(file.name, file);
+    show();
+  }
+  const hint = "A video and its mask, the folders query and gallery, or a zip of them.";
+  return [
+    dropzone({ title: "Drop files or folders, or choose files", hint, multiple: true, onFiles }),
+    tray,
+  ];
+}
+
+const PICKERS = { prompt: promptForm, image: imagePicker, files: filesPicker };
+
+/** Finds a given image by the name that an answer has for it, which may lack a wrapper folder. */
+function picturesAmong(files, signal) {
+  return (name) => {
+    const file = files.find((each) => `/${each.name}`.endsWith(`/${name}`));
+    if (!file?.type.startsWith("image/")) return null;
+    const url = URL.createObjectURL(file);
+    signal.addEventListener("abort", () => URL.revokeObjectURL(url));
+    return url;
+  };
 }
 
 function reading({ text, confidence }) {
@@ -59,23 +103,42 @@ export function tryIt({ takes, weights, signal }) {
   const outcome = h(".stack", { "aria-live": "polite" });
   let asking;
 
-  async function predict(body, given) {
+  async function predict(input) {
     asking?.abort();
     asking = new AbortController();
     const wanted = AbortSignal.any([signal, asking.signal]);
+    const files = typeof input === "string" ? [] : input;
+    const pictureOf = picturesAmong(files, wanted);
+    const src = files.length === 1 && pictureOf(files[0].name);
+    const given = src && h(".stage", h("img", { src, alt: files[0].name }));
     const answer = h(".reading", h(".spinner"), h("small", "Running the model…"));
     fill(outcome, h(".panel.exchange", given, answer));
     try {
       const query = { weights: await weights() };
-      const { job, answers, result } = await send("POST", "predict", { query, body, signal: wanted });
+      const { job, answers, result } = await send("POST", "predict", {
+        query,
+        body: bodyOf(input),
+        signal: wanted,
+      });
       if (result === null) throw new Error(`job ${job} still runs; its page will show the answer`);
       const isText = answers.length === 1 && "confidence" in answers[0] && "text" in answers[0];
-      const shown = isText ? h(".panel.exchange", given, reading(answers[0])) : await outputsOf(job, wanted);
-      fill(outcome, shown, h("p.muted", `From ${query.weights}, in job `, h("a", { href: link(`/jobs/${job}`) }, job), "."));
+      const shown = isText
+        ? h(".panel.exchange", given, reading(answers[0]))
+        : await outputsOf(job, wanted, pictureOf);
+      fill(
+        outcome,
+        shown,
+        h(
+          "p.muted",
+          `From ${query.weights}, in job `,
+          h("a", { href: link(`/jobs/${job}`) }, job),
+          ".",
+        ),
+      );
     } catch (error) {
       if (!wanted.aborted) fill(outcome, notice("bad", "alert", capital(error.message)));
     }
   }
 
-  return h(".stack", takes === "prompt" ? promptForm(predict) : filePicker(takes, predict, signal), outcome);
+  return h(".stack", PICKERS[takes](predict, signal), outcome);
 }

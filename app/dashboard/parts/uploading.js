@@ -9,7 +9,10 @@ import { dropzone } from "./dropzone.js";
 import { toast } from "./toasts.js";
 
 const nameFor = (file) =>
-  file.name.replace(/(\.tar)?\.\w+$/, "").replace(/[^\p{L}\p{N}_.-]+/gu, "-").replace(/^[.-]+/, "");
+  file.name
+    .replace(/(\.tar)?\.\w+$/, "")
+    .replace(/[^\p{L}\p{N}_.-]+/gu, "-")
+    .replace(/^[.-]+/, "");
 
 export function askToUpload({ collection, title, hint, done }) {
   const name = input("name", { required: true });
@@ -19,7 +22,11 @@ export function askToUpload({ collection, title, hint, done }) {
   function show(sent) {
     const amount = sent === undefined ? bytes(file.size) : `${bytes(sent)} of ${bytes(file.size)}`;
     const note = sent === file.size ? "Checking and unpacking…" : amount;
-    patch(state, h("p", h("b", file.name), h("span.muted", note)), meter((sent ?? 0) / (file.size || 1), "Upload"));
+    patch(
+      state,
+      h("p", h("b", file.name), h("span.muted", note)),
+      meter((sent ?? 0) / (file.size || 1), "Upload"),
+    );
   }
 
   function onFiles([chosen]) {

@@ -14,7 +14,9 @@ import { ask, askToDelete, input, labelled } from "../../parts/dialogs.js";
 async function clone(job) {
   const { kind, trainer, dataset, preset, weights } = job;
   const request = { kind, trainer, dataset, preset, weights };
-  const plain = await send("POST", "jobs", { query: { dry_run: true }, json: request }).catch(() => ({}));
+  const plain = await send("POST", "jobs", { query: { dry_run: true }, json: request }).catch(
+    () => ({}),
+  );
   const { config, resources, tags, priority, max_retries, timeout_seconds } = job;
   const values = flatten({ config, resources, tags, priority, max_retries, timeout_seconds });
   for (const [key, value] of Object.entries(values)) {
@@ -23,19 +25,29 @@ async function clone(job) {
   for (const key of ["dataset", "preset", "weights", "config.steps", "config.epochs"]) {
     if (valueAt(request, key) === null) setValueAt(request, key, undefined);
   }
-  location.hash = newJobLink(job.name ? { name: `${job.name.slice(0, 195)} copy`, ...request } : request);
+  location.hash = newJobLink(
+    job.name ? { name: `${job.name.slice(0, 195)} copy`, ...request } : request,
+  );
 }
 
 function edit(job, done) {
   const content = [
     labelled("Name", input("name", { value: job.name })),
     labelled("Tags", input("tags", { value: job.tags.join(", ") }), "Separated by commas."),
-    labelled("Priority", input("priority", { type: "number", value: job.priority }), "A higher one goes first."),
+    labelled(
+      "Priority",
+      input("priority", { type: "number", value: job.priority }),
+      "A higher one goes first.",
+    ),
   ];
   const submit = async ({ name, tags, priority }) => {
     const json = { name: name.trim() || null, priority: Number(priority) };
     // Left alone unless edited, since a tag from the API may itself hold a comma.
-    if (tags !== job.tags.join(", ")) json.tags = tags.split(",").map((tag) => tag.trim()).filter(Boolean);
+    if (tags !== job.tags.join(", "))
+      json.tags = tags
+        .split(",")
+        .map((tag) => tag.trim())
+        .filter(Boolean);
     await send("PATCH", path`jobs/${job.id}`, { json });
     done();
   };
@@ -44,36 +56,69 @@ function edit(job, done) {
 
 function trainOn({ config }, order) {
   const unit = config.steps ? "steps" : "epochs";
-  const length = input("length", { type: "number", required: true, min: config[unit] + 1, value: config[unit] * 2 });
+  const length = input("length", {
+    type: "number",
+    required: true,
+    min: config[unit] + 1,
+    value: config[unit] * 2,
+  });
   const hint = `It had ${count(config[unit])}. It goes on from its last checkpoint, under the schedule for the new total, and its test scores are replaced.`;
   const submit = () => order("resume", { config: { [unit]: length.valueAsNumber } });
-  ask({ title: "Train longer", verb: "Resume", content: labelled(`Total ${unit}`, length, hint), submit });
+  ask({
+    title: "Train longer",
+    verb: "Resume",
+    content: labelled(`Total ${unit}`, length, hint),
+    submit,
+  });
 }
 
 function steering(job, refresh) {
   const order = (verb, json) => send("POST", path`jobs/${job.id}/${verb}`, { json }).then(refresh);
   const training = job.kind === "train";
   const cancel = () => {
-    const content = h("p.muted", training ? "It keeps its checkpoint, so it can be resumed." : "It can be started over.");
-    ask({ title: `Cancel ${nameOf(job)}?`, content, verb: "Cancel the job", danger: true, submit: () => order("cancel") });
+    const content = h(
+      "p.muted",
+      training ? "It keeps its checkpoint, so it can be resumed." : "It can be started over.",
+    );
+    ask({
+      title: `Cancel ${nameOf(job)}?`,
+      content,
+      verb: "Cancel the job",
+      danger: true,
+      submit: () => order("cancel"),
+    });
   };
   // One key for all three, so that the focus stays as Pause turns into Resume.
   const key = "steer";
   return [
     isActive(job) && training && button("Pause", () => order("pause"), { key, symbol: "pause" }),
-    job.status === "succeeded" && training && button("Train longer", () => trainOn(job, order), { key, symbol: "play" }),
-    !isActive(job) && job.status !== "succeeded" && button("Resume", () => order("resume"), { key, symbol: "play" }),
-    !isFinal(job) && button("Cancel", cancel, { symbol: "stop", disabled: job.stopping === "cancel" }),
+    job.status === "succeeded" &&
+      training &&
+      button("Train longer", () => trainOn(job, order), { key, symbol: "play" }),
+    !isActive(job) &&
+      job.status !== "succeeded" &&
+      button("Resume", () => order("resume"), { key, symbol: "play" }),
+    !isFinal(job) &&
+      button("Cancel", cancel, { symbol: "stop", disabled: job.stopping === "cancel" }),
   ];
 }
 
 export function actions(job, refresh) {
   const remove = () =>
-    askToDelete(nameOf(job), "Its curves, checkpoints and files are removed for good.", async () => {
-      await send("DELETE", path`jobs/${job.id}`);
-      go("/jobs");
-    });
-  const evaluation = newJobLink({ kind: "evaluate", trainer: job.trainer, weights: job.id, dataset: job.dataset });
+    askToDelete(
+      nameOf(job),
+      "Its curves, checkpoints and files are removed for good.",
+      async () => {
+        await send("DELETE", path`jobs/${job.id}`);
+        go("/jobs");
+      },
+    );
+  const evaluation = newJobLink({
+    kind: "evaluate",
+    trainer: job.trainer,
+    weights: job.id,
+    dataset: job.dataset,
+  });
   return [
     canChange(job) && steering(job, refresh),
     canCreate() && button("Clone", () => clone(job), { symbol: "copy" }),

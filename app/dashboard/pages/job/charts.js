@@ -8,7 +8,10 @@ export function chartsTab(tab) {
   const [scores, board] = [h(".stack"), new Board(tab)];
   fill(tab.root, scores, board.element);
   return (job) => {
-    patch(scores, scorePanels(job.result, (prefix) => prefix === "test"));
+    patch(
+      scores,
+      scorePanels(job.result, (prefix) => prefix === "test"),
+    );
     return board.refresh([job]);
   };
 }

@@ -7,7 +7,8 @@ import { empty, pairs, panel, table } from "../../parts/basics.js";
 
 const REPORT = "data_report.json";
 
-const skippedIn = (source) => Object.values(source.skipped).reduce((sum, each) => sum + each.count, 0);
+const skippedIn = (source) =>
+  Object.values(source.skipped).reduce((sum, each) => sum + each.count, 0);
 
 function reasons({ name, skipped }) {
   return Object.entries(skipped).map(([reason, { count: amount, examples }]) => {
@@ -20,14 +21,25 @@ function reasons({ name, skipped }) {
 export function dataTab({ root, signal }) {
   return async ({ id }) => {
     if (!(await listArtifacts(id, signal, { prefix: REPORT })).items.length) {
-      return patch(root, empty("folder", "No data report", "A job makes one when it has read a dataset."));
+      return patch(
+        root,
+        empty("folder", "No data report", "A job makes one when it has read a dataset."),
+      );
     }
     const { sources, splits, batch } = await readArtifact(id, REPORT, { signal });
     const columns = [
       { title: "Source", cell: ({ name }) => name },
-      Object.keys(batch).length > 0 && { title: "In each batch", cell: ({ name }) => batch[name], class: "number" },
+      Object.keys(batch).length > 0 && {
+        title: "In each batch",
+        cell: ({ name }) => batch[name],
+        class: "number",
+      },
       { title: "Used", cell: ({ used }) => count(used), class: "number" },
-      { title: "Skipped", cell: (each) => h(skippedIn(each) ? "b.caution" : "span.muted", count(skippedIn(each))), class: "number" },
+      {
+        title: "Skipped",
+        cell: (each) => h(skippedIn(each) ? "b.caution" : "span.muted", count(skippedIn(each))),
+        class: "number",
+      },
     ];
     const sizes = Object.entries(splits).map(([split, size]) => [capital(split), count(size)]);
     const skips = sources.flatMap(reasons);

@@ -12,7 +12,11 @@ import { toast } from "../../parts/toasts.js";
 const PAGE = 200;
 
 function saveAsModel(weights) {
-  const content = labelled("Name", input("name", { required: true }), "A model stays, even when its job is deleted.");
+  const content = labelled(
+    "Name",
+    input("name", { required: true }),
+    "A model stays, even when its job is deleted.",
+  );
   const submit = async ({ name }) => {
     await send("POST", "models", { json: { name: name.trim(), weights } });
     toast(`Saved the model ${name}`);
@@ -25,10 +29,12 @@ function checkpointTable(id, checkpoints, urls) {
   const actions = ({ step }) =>
     h(
       ".actions",
-      canCreate() && button("Save as a model", () => saveAsModel(`${id}@${step}`), { symbol: "model" }),
+      canCreate() &&
+        button("Save as a model", () => saveAsModel(`${id}@${step}`), { symbol: "model" }),
       button("Weights", urls.weights(step), { symbol: "download", download: "" }),
     );
-  const marks = (each) => ["best", "last"].map((mark) => each[mark] && h("span.tag", { class: mark }, mark));
+  const marks = (each) =>
+    ["best", "last"].map((mark) => each[mark] && h("span.tag", { class: mark }, mark));
   const columns = [
     { title: "Step", cell: (each) => h(".title", h("b", count(each.step)), marks(each)) },
     { title: "Saved", cell: (each) => when(each.created_at), class: "optional" },
@@ -41,7 +47,10 @@ function checkpointTable(id, checkpoints, urls) {
 function artifactTable(files, urls) {
   if (!files.length) return h("p.footnote", "None has been written.");
   const columns = [
-    { title: "Path", cell: (file) => h("a.path", { href: urls.artifact(file.path), download: "" }, file.path) },
+    {
+      title: "Path",
+      cell: (file) => h("a.path", { href: urls.artifact(file.path), download: "" }, file.path),
+    },
     { title: "Size", cell: ({ size }) => bytes(size), class: "number" },
   ];
   return table(columns, files, (file) => ({ key: file.path }));
@@ -60,7 +69,10 @@ export function filesTab({ root, signal }) {
       return update(job);
     };
     const rest = more && h("p.footnote", button("Show more", showMore));
-    const csv = button("Metrics as CSV", urls.csv, { symbol: "download", download: `${job.id}.csv` });
+    const csv = button("Metrics as CSV", urls.csv, {
+      symbol: "download",
+      download: `${job.id}.csv`,
+    });
     patch(
       root,
       job.kind === "train" && panel("Checkpoints", checkpointTable(job.id, checkpoints, urls)),

@@ -11,11 +11,19 @@ const TAIL = 2000;
 function line(text) {
   const [, time, rest] = text.match(/^(?:(\d{4}-[\d-]+T[\d:]+Z) +)?(.*)$/s);
   const clock = new Date(time).toTimeString().slice(0, 8);
-  return h("div", { key: text }, time && h("time.muted", { title: time }, `${clock}  `), rest || " ");
+  return h(
+    "div",
+    { key: text },
+    time && h("time.muted", { title: time }, `${clock}  `),
+    rest || " ",
+  );
 }
 
 export function logTab({ root, signal }) {
-  const [lines, tools] = [h("pre.log", { tabindex: 0, role: "log", "aria-label": "Log" }), h("header")];
+  const [lines, tools] = [
+    h("pre.log", { tabindex: 0, role: "log", "aria-label": "Log" }),
+    h("header"),
+  ];
   let [text, shown, url] = ["", null, null];
   const isAtEnd = () => lines.scrollHeight - lines.scrollTop - lines.clientHeight < 8;
   const toEnd = () => (lines.scrollTop = lines.scrollHeight);
@@ -24,13 +32,22 @@ export function logTab({ root, signal }) {
     const selection = getSelection();
     const following = isAtEnd() && (selection.isCollapsed || !lines.contains(selection.anchorNode));
     if (following && text !== shown) {
-      patch(lines, text ? text.replace(/\n$/, "").split("\n").map(line) : h("span.muted", "Nothing has been logged yet."));
+      patch(
+        lines,
+        text
+          ? text.replace(/\n$/, "").split("\n").map(line)
+          : h("span.muted", "Nothing has been logged yet."),
+      );
       shown = text;
       toEnd();
     }
     const note = lines.childElementCount >= TAIL ? `The last ${count(TAIL)} lines` : "Log";
     const follow = !isAtEnd() && button("Follow", toEnd, { symbol: "down" });
-    patch(tools, h("h2", note), h(".actions", follow, button("Download", url, { symbol: "download", download: "log.txt" })));
+    patch(
+      tools,
+      h("h2", note),
+      h(".actions", follow, button("Download", url, { symbol: "download", download: "log.txt" })),
+    );
   }
 
   lines.onscroll = draw;

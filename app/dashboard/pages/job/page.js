@@ -29,8 +29,15 @@ function tabsOf(job, trainer) {
   return [
     training && { name: "charts", title: "Charts", open: chartsTab, every: 0 },
     training && { name: "previews", title: "Previews", open: previewsTab, every: 3000 },
-    training && trainer?.predicts_from && canCreate() && { name: "try", title: "Try it", open: tryTab, every: 3000 },
-    !training && { name: "results", title: "Results", open: resultsTab, every: RESTING_MILLISECONDS },
+    training &&
+      trainer?.predicts_from &&
+      canCreate() && { name: "try", title: "Try it", open: tryTab, every: 3000 },
+    !training && {
+      name: "results",
+      title: "Results",
+      open: resultsTab,
+      every: RESTING_MILLISECONDS,
+    },
     { name: "data", title: "Data", open: dataTab, every: 2000 },
     { name: "log", title: "Log", open: logTab, every: 0 },
     { name: "config", title: "Config", open: configTab, every: 0 },
@@ -74,13 +81,22 @@ export async function jobPage(page, id) {
     const wanted = tabs.find(({ name }) => address().path.endsWith(`/${name}`)) ?? tabs[0];
     const item = (tab, at) => {
       const href = link(`/jobs/${id}/${tab.name}`);
-      return h("a", { href, "aria-current": tab === wanted && "page", "aria-keyshortcuts": at + 1 }, tab.title);
+      return h(
+        "a",
+        { href, "aria-current": tab === wanted && "page", "aria-keyshortcuts": at + 1 },
+        tab.title,
+      );
     };
     patch(nav, tabs.map(item));
     shown?.closing.abort();
     const closing = new AbortController();
     const fail = (error) => closing.signal.aborted || page.fail(error);
-    const context = { root: h(".stack"), signal: AbortSignal.any([signal, closing.signal]), fail, trainer };
+    const context = {
+      root: h(".stack"),
+      signal: AbortSignal.any([signal, closing.signal]),
+      fail,
+      trainer,
+    };
     fill(body, context.root);
     shown = { ...wanted, closing, update: wanted.open(context) };
     refresh();

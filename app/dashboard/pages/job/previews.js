@@ -21,25 +21,37 @@ export function previewsTab({ root, signal, fail }) {
   const texts = new Map();
 
   async function contentOf(file, urls) {
-    if (isPicture(file.path) || isClip(file.path)) return h(".stage", media(file.path, urls.artifact(file.path)));
+    if (isPicture(file.path) || isClip(file.path))
+      return h(".stage", media(file.path, urls.artifact(file.path)));
     const key = `${stretchOf(job)} ${file.path}`;
     if (!texts.has(key)) texts.set(key, await firstLines(job.id, file, signal));
     return textSample(texts.get(key));
   }
 
   async function draw() {
-    const at = chosen === null ? steps.length - 1 : Math.max(0, steps.findLastIndex((step) => step <= chosen));
+    const at =
+      chosen === null
+        ? steps.length - 1
+        : Math.max(
+            0,
+            steps.findLastIndex((step) => step <= chosen),
+          );
     slider.max = steps.length - 1;
     slider.value = at;
     slider.disabled = steps.length === 1;
     slider.ariaValueText = label.textContent = `Step ${count(steps[at])}`;
-    note.textContent = chosen === null && job.status === "running" ? "Following the newest" : `${at + 1} of ${steps.length}`;
+    note.textContent =
+      chosen === null && job.status === "running"
+        ? "Following the newest"
+        : `${at + 1} of ${steps.length}`;
     const shown = files.filter(({ step }) => step === steps[at]);
     const urls = await urlsOf(job.id, signal);
     const wanted = String([stretchOf(job), shown.map(({ path }) => urls.artifact(path))]);
     if (wanted === drawn) return;
     drawn = wanted;
-    const panels = await Promise.all(shown.map(async (file) => panel(words(nameOf(file)), await contentOf(file, urls))));
+    const panels = await Promise.all(
+      shown.map(async (file) => panel(words(nameOf(file)), await contentOf(file, urls))),
+    );
     if (wanted === drawn) patch(gallery, panels);
   }
 
@@ -53,7 +65,15 @@ export function previewsTab({ root, signal, fail }) {
     job = latest;
     files = (await listArtifacts(job.id, signal, { prefix: PREFIX })).items;
     steps = [...new Set(files.map(({ step }) => step))].sort((a, b) => a - b);
-    if (!steps.length) return fill(root, empty("spark", "No previews yet", "They come with each validation, or as preview_every says."));
+    if (!steps.length)
+      return fill(
+        root,
+        empty(
+          "spark",
+          "No previews yet",
+          "They come with each validation, or as preview_every says.",
+        ),
+      );
     if (!controls.isConnected) fill(root, controls, gallery);
     await draw();
   };

@@ -11,14 +11,23 @@ export function scorePanels(result, wanted = () => true) {
   const scores = ([prefix, entries]) =>
     panel(
       prefix ? `${words(prefix)} scores` : "Result",
-      h(".scores", pairs(entries.map(([name, value]) => [splitName(name)[1], h("span", { class: typeof value }, number(value))]))),
+      h(
+        ".scores",
+        pairs(
+          entries.map(([name, value]) => [
+            splitName(name)[1],
+            h("span", { class: typeof value }, number(value)),
+          ]),
+        ),
+      ),
     );
   return [...groups].filter(([prefix]) => wanted(prefix)).map(scores);
 }
 
 export function resultsTab({ root, signal }) {
   return async (job) => {
-    if (job.status === "succeeded") patch(root, scorePanels(job.result), await outputsOf(job.id, signal));
+    if (job.status === "succeeded")
+      patch(root, scorePanels(job.result), await outputsOf(job.id, signal));
     else patch(root, empty("gauge", "No results yet", "They appear when the job has succeeded."));
   };
 }

@@ -27,7 +27,14 @@ function title(job, refresh) {
   const tags = job.tags.map((tag) => h("a.tag", { href: link("/jobs", { tag }) }, tag));
   return h(
     "header.heading",
-    h("div", h(".title", h("h1", nameOf(job)), statusBadge(job), tags), h("ul.about", about.filter(Boolean).map((each) => h("li", each)))),
+    h(
+      "div",
+      h(".title", h("h1", nameOf(job)), statusBadge(job), tags),
+      h(
+        "ul.about",
+        about.filter(Boolean).map((each) => h("li", each)),
+      ),
+    ),
     h(".actions", actions(job, refresh)),
   );
 }
@@ -44,8 +51,10 @@ function figures(job) {
   const running = job.status === "running";
   const figure = (label, value, note, ...more) =>
     h(".figure", h("small", label), h("p", h("strong", value), note && h("small", note)), more);
-  const steps = progress.total_steps && `step ${count(progress.step)} of ${count(progress.total_steps)}`;
-  const phase = running && progress.phase && progress.phase !== "training" && capital(progress.phase);
+  const steps =
+    progress.total_steps && `step ${count(progress.step)} of ${count(progress.total_steps)}`;
+  const phase =
+    running && progress.phase && progress.phase !== "training" && capital(progress.phase);
   const [left, run] = [secondsLeft(job), attempts.length ? duration(secondsRun(job)) : NONE];
   const metric = best?.name.replace("/", " ") ?? "score";
   const speed = progress.samples_per_second ?? latest["speed/samples_per_second"];
@@ -54,9 +63,21 @@ function figures(job) {
     figure(phase || "Progress", percentDone(job), steps, progressBar(job)),
     left === null ? figure("Ran for", run) : figure("Time left", duration(left), `${run} so far`),
     job.kind === "train" && [
-      figure("Loss", latest["train/loss"] === null ? "not finite" : number(latest["train/loss"]), progress.epoch >= 0.1 && `epoch ${progress.epoch.toFixed(1)}`),
-      figure(`Best ${metric}`, number(best?.value), best && result.best_step && `step ${count(result.best_step)}`),
-      figure("Samples a second", speed ? number(Number(speed.toPrecision(3))) : NONE, attempts.at(-1)?.device),
+      figure(
+        "Loss",
+        latest["train/loss"] === null ? "not finite" : number(latest["train/loss"]),
+        progress.epoch >= 0.1 && `epoch ${progress.epoch.toFixed(1)}`,
+      ),
+      figure(
+        `Best ${metric}`,
+        number(best?.value),
+        best && result.best_step && `step ${count(result.best_step)}`,
+      ),
+      figure(
+        "Samples a second",
+        speed ? number(Number(speed.toPrecision(3))) : NONE,
+        attempts.at(-1)?.device,
+      ),
     ],
   );
 }

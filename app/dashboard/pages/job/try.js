@@ -11,10 +11,21 @@ export function tryTab({ root, signal, trainer }) {
   const form = tryIt({ takes: trainer.predicts_from, weights: () => choice.value, signal });
   return async ({ id }) => {
     const checkpoints = await list(path`jobs/${id}/checkpoints`, { signal });
-    if (!checkpoints.length) return fill(root, empty("spark", "Nothing to try yet", "The model can be tried from its first checkpoint on."));
+    if (!checkpoints.length)
+      return fill(
+        root,
+        empty(
+          "spark",
+          "Nothing to try yet",
+          "The model can be tried from its first checkpoint on.",
+        ),
+      );
     const option = (value, label) => h("option", { key: value, value }, label);
-    const steps = checkpoints.toReversed().map(({ step }) => option(`${id}@${step}`, `Step ${count(step)}`));
+    const steps = checkpoints
+      .toReversed()
+      .map(({ step }) => option(`${id}@${step}`, `Step ${count(step)}`));
     patch(choice, option(id, "The best"), steps);
-    if (!form.isConnected) fill(root, h(".stack.narrow", h("label.inline", "Checkpoint", choice), form));
+    if (!form.isConnected)
+      fill(root, h(".stack.narrow", h("label.inline", "Checkpoint", choice), form));
   };
 }

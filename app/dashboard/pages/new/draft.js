@@ -48,7 +48,8 @@ export class Draft {
   /** The value that a field has if it is left empty; undefined where only the server knows. */
   inherited(field) {
     if (field.path in OTHER_LENGTH && this.get(OTHER_LENGTH[field.path])) return null;
-    if (this.resolved && this.get(field.path) === undefined) return valueAt(this.resolved, field.path);
+    if (this.resolved && this.get(field.path) === undefined)
+      return valueAt(this.resolved, field.path);
     if (this.request.weights && field.path.startsWith("config.")) return undefined;
     const config = this.trainer.presets[this.request.preset ?? "default"];
     const preset = valueAt({ config }, field.path);

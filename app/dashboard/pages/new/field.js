@@ -12,7 +12,10 @@ const shown = (value) => (value === null ? "none" : (literal(value) ?? ""));
 /** As text that is read back as the same value. */
 function typed(field, value) {
   if (value === undefined) return "";
-  const plain = Array.isArray(value) && value.every((each) => typeof each === "string") ? value.join(", ") : literal(value);
+  const plain =
+    Array.isArray(value) && value.every((each) => typeof each === "string")
+      ? value.join(", ")
+      : literal(value);
   return same(parse(field, plain), value) ? plain : JSON.stringify(value);
 }
 
@@ -21,9 +24,13 @@ export function fieldControl(field, draft, onChange) {
   const id = (part) => `${part}-${path}`;
   const props = { id: id("field"), "aria-describedby": `${id("problem")} ${id("hint")}` };
   const control = choices
-    ? select([["", ""], ...choices.map((choice) => [JSON.stringify(choice), shown(choice)])], "", { name: path, ...props })
+    ? select([["", ""], ...choices.map((choice) => [JSON.stringify(choice), shown(choice)])], "", {
+        name: path,
+        ...props,
+      })
     : input(path, { list: suggestions && id("list"), ...props });
-  const valueOf = () => (choices ? (control.value ? JSON.parse(control.value) : undefined) : parse(field, control.value));
+  const valueOf = () =>
+    choices ? (control.value ? JSON.parse(control.value) : undefined) : parse(field, control.value);
   control.oninput = () => {
     draft.set(path, valueOf());
     onChange();
@@ -33,15 +40,23 @@ export function fieldControl(field, draft, onChange) {
     ".field",
     h("label", { for: props.id }, h("span", field.label ?? path.replace(/^config\./, ""))),
     control,
-    suggestions && h("datalist", { id: id("list") }, suggestions.map(([value, label]) => h("option", { value }, label))),
+    suggestions &&
+      h(
+        "datalist",
+        { id: id("list") },
+        suggestions.map(([value, label]) => h("option", { value }, label)),
+      ),
     problem,
     h("small", { id: id("hint") }, field.hint ?? prose(field.description)),
   );
 
   function update(message) {
     const [value, inherited] = [draft.get(path), draft.inherited(field)];
-    if (!same(value, valueOf())) control.value = choices ? (JSON.stringify(value) ?? "") : typed(field, value);
-    if (choices) control.options[0].text = inherited === undefined ? "inherited" : `${shown(inherited)} (default)`;
+    if (!same(value, valueOf()))
+      control.value = choices ? (JSON.stringify(value) ?? "") : typed(field, value);
+    if (choices)
+      control.options[0].text =
+        inherited === undefined ? "inherited" : `${shown(inherited)} (default)`;
     else control.placeholder = field.placeholder ?? shown(inherited);
     element.classList.toggle("set", value !== undefined);
     control.ariaInvalid = message ? "true" : null;

@@ -11,7 +11,11 @@ import { Draft } from "./draft.js";
 import { fieldControl } from "./field.js";
 import { requestFields, settingsOf } from "./sections.js";
 
-const KINDS = [["train", "Train"], ["evaluate", "Evaluate"], ["predict", "Predict"]];
+const KINDS = [
+  ["train", "Train"],
+  ["evaluate", "Evaluate"],
+  ["predict", "Predict"],
+];
 
 class JobForm {
   #controls = [];
@@ -26,7 +30,12 @@ class JobForm {
     Object.assign(this, catalogue, { signal, draft: new Draft(catalogue.trainers) });
     this.checkSoon = debounced(250, signal, () => this.#check());
     const request = panel("Request", [this.#command, h(".verdict", this.#state, this.#submit)]);
-    this.element = h("form.composer", { onsubmit: (event) => this.#start(event) }, this.#body, h("aside", request));
+    this.element = h(
+      "form.composer",
+      { onsubmit: (event) => this.#start(event) },
+      this.#body,
+      h("aside", request),
+    );
     this.#build();
     this.#changed();
   }
@@ -42,7 +51,10 @@ class JobForm {
   #grid(fields) {
     const controls = fields.map((field) => fieldControl(field, this.draft, () => this.#changed()));
     this.#controls.push(...controls);
-    return h(".fields", controls.map(({ element }) => element));
+    return h(
+      ".fields",
+      controls.map(({ element }) => element),
+    );
   }
 
   #choose(path, value) {
@@ -59,22 +71,45 @@ class JobForm {
     const card = ({ name, summary }) => {
       const radio = { type: "radio", name: "trainer", checked: name === this.draft.trainer.name };
       const onchange = () => this.#choose("trainer", name);
-      return h("label.choice", h("input", { ...radio, onchange }), h("b", words(name)), h("small", summary));
+      return h(
+        "label.choice",
+        h("input", { ...radio, onchange }),
+        h("b", words(name)),
+        h("small", summary),
+      );
     };
     return h(".choices", { role: "radiogroup", "aria-label": "Trainer" }, this.trainers.map(card));
   }
 
   #inputs() {
     const { kind, trainer } = this.draft;
-    const named = (path, extra) => ({ ...this.fields.find((each) => each.path === path), label: capital(path), ...extra });
+    const named = (path, extra) => ({
+      ...this.fields.find((each) => each.path === path),
+      label: capital(path),
+      ...extra,
+    });
     const sources = [
-      ...this.models.filter((model) => model.trainer === trainer.name).map(({ name }) => [name, "Model"]),
-      ...this.jobs.filter((job) => job.trainer === trainer.name && job.kind === "train").map(({ id, name }) => [id, name]),
+      ...this.models
+        .filter((model) => model.trainer === trainer.name)
+        .map(({ name }) => [name, "Model"]),
+      ...this.jobs
+        .filter((job) => job.trainer === trainer.name && job.kind === "train")
+        .map(({ id, name }) => [id, name]),
     ];
-    const hint = ["A name, or for an admin an absolute path. ", h("a", { href: link("/datasets") }, "Add one")];
+    const hint = [
+      "A name, or for an admin an absolute path. ",
+      h("a", { href: link("/datasets") }, "Add one"),
+    ];
     return this.#grid([
-      named("dataset", { suggestions: this.datasets.map(({ name }) => [name]), placeholder: "Choose…", hint }),
-      named("weights", { suggestions: sources, placeholder: kind === "train" ? "From scratch" : "Choose…" }),
+      named("dataset", {
+        suggestions: this.datasets.map(({ name }) => [name]),
+        placeholder: "Choose…",
+        hint,
+      }),
+      named("weights", {
+        suggestions: sources,
+        placeholder: kind === "train" ? "From scratch" : "Choose…",
+      }),
       named("name", { placeholder: "Optional" }),
       named("tags", { placeholder: "Optional", description: "Separated by commas." }),
     ]);
@@ -84,10 +119,17 @@ class JobForm {
     const { kind, trainer, request } = this.draft;
     const { main, more } = settingsOf(this.draft, this.fields);
     this.#controls = [];
-    const kinds = segments("Kind", KINDS, kind, (value) => this.#choose("kind", value === "train" ? undefined : value));
+    const kinds = segments("Kind", KINDS, kind, (value) =>
+      this.#choose("kind", value === "train" ? undefined : value),
+    );
     const presets = Object.keys(trainer.presets).map((name) => [name, name]);
-    const preset = segments("Preset", presets, request.preset ?? "default", (value) => this.#choose("preset", value));
-    const layouts = h("ul.layouts", trainer.layouts.map((layout) => h("li", prose(layout))));
+    const preset = segments("Preset", presets, request.preset ?? "default", (value) =>
+      this.#choose("preset", value),
+    );
+    const layouts = h(
+      "ul.layouts",
+      trainer.layouts.map((layout) => h("li", prose(layout))),
+    );
     const section = ([title, fields]) => {
       const open = fields.some(({ path }) => this.draft.get(path) !== undefined);
       return h("details", { open }, h("summary", h("b", title)), this.#grid(fields));
@@ -95,8 +137,15 @@ class JobForm {
     fill(
       this.#body,
       panel("Trainer", this.#trainerCards(), kinds),
-      panel("Data and weights", [this.#inputs(), h("details", h("summary", "The layouts that this trainer reads"), layouts)]),
-      panel("Settings", [kind === "train" && h(".presets", h("span", "Preset"), preset), this.#grid(main), more.map(section)]),
+      panel("Data and weights", [
+        this.#inputs(),
+        h("details", h("summary", "The layouts that this trainer reads"), layouts),
+      ]),
+      panel("Settings", [
+        kind === "train" && h(".presets", h("span", "Preset"), preset),
+        this.#grid(main),
+        more.map(section),
+      ]),
     );
   }
 
@@ -114,7 +163,12 @@ class JobForm {
     this.checking = new AbortController();
     const signal = AbortSignal.any([this.signal, this.checking.signal]);
     try {
-      this.draft.resolved = await read("jobs", { method: "POST", query: { dry_run: true }, json: request, signal });
+      this.draft.resolved = await read("jobs", {
+        method: "POST",
+        query: { dry_run: true },
+        json: request,
+        signal,
+      });
       this.#verdict = {};
     } catch (problem) {
       if (signal.aborted) return;
@@ -130,10 +184,14 @@ class JobForm {
     for (const { path, update } of this.#controls) {
       update(this.errors?.find((error) => `${error.path}.`.startsWith(`${path}.`))?.message);
     }
-    patch(this.#command, code(curl("POST", "jobs", { json: this.draft.request, open: !token.get() })));
+    patch(
+      this.#command,
+      code(curl("POST", "jobs", { json: this.draft.request, open: !token.get() })),
+    );
     if (lacking) patch(this.#state, notice("", "clock", lacking));
     else if (problem) patch(this.#state, notice("bad", "alert", problem.message));
-    else if (this.#verdict) patch(this.#state, notice("good", "check", "The server accepts this job."));
+    else if (this.#verdict)
+      patch(this.#state, notice("good", "check", "The server accepts this job."));
     else patch(this.#state, notice("", "clock", "Checking…"));
     this.#submit.disabled = Boolean(lacking || problem?.status === 422);
   }
@@ -160,6 +218,9 @@ export async function newJobPage({ root, signal }) {
     read("openapi.json", { signal }),
     ...["trainers", "datasets", "models", "jobs"].map((name) => list(name, { signal })),
   ]);
-  const form = new JobForm({ fields: requestFields(openapi), trainers, datasets, models, jobs }, signal);
+  const form = new JobForm(
+    { fields: requestFields(openapi), trainers, datasets, models, jobs },
+    signal,
+  );
   fill(root, heading("New job"), form.element);
 }
