@@ -30,7 +30,7 @@ export function welcome(trainers) {
       }),
     );
   const invitation =
-    "Watch a small model learn from generated data. It takes a few minutes, even without a GPU.";
+    "Watch a small model learn from generated data. It takes minutes, even without a GPU; some fetch pretrained weights first.";
   return h(
     ".welcome",
     logo(),

@@ -7,7 +7,7 @@ import { parse } from "../../lib/schema.js";
 import { prose, select } from "../../parts/basics.js";
 import { input } from "../../parts/dialogs.js";
 
-const shown = (value) => (value === null ? "none" : (literal(value) ?? ""));
+const shown = (value) => (value === null ? "not set" : (literal(value) ?? ""));
 
 /** As text that is read back as the same value. */
 function typed(field, value) {
