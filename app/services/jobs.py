@@ -13,6 +13,7 @@ from app.services.access import Caller
 from app.services.fleet import Fleet
 from app.services.status import get_job
 from app.tables import Job, Status, Tag
+from trainers.config import Kind
 from trainers.registry import TRAINERS
 
 Sort = Literal[
@@ -31,6 +32,7 @@ Sort = Literal[
 
 class JobFilter(BaseModel):
     status: list[Status] = Field([], description="Any of these.")
+    kind: list[Kind] = Field([], description="Any of these.")
     trainer: Label | None = None
     tag: list[Label] = Field([], max_length=50, description="All of these.")
     owner: Label | None = None
@@ -93,6 +95,8 @@ def list_jobs(session: Session, wanted: JobFilter) -> Page[JobView]:
     query = select(Job).options(*map(selectinload, (Job.attempts, Job.tag_rows, Job.needs)))
     if wanted.status:
         query = query.where(Job.status.in_(wanted.status))
+    if wanted.kind:
+        query = query.where(Job.kind.in_(wanted.kind))
     if wanted.trainer:
         query = query.where(Job.trainer == wanted.trainer)
     if wanted.owner:

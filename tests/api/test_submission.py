@@ -135,6 +135,7 @@ def test_jobs_are_filtered_and_paged_newest_first(api, park):
     assert listed(tag=["paged", "n1"], status="queued", owner="admin") == [ids[3], ids[1]]
     assert listed(q="sweep 10% #2") == [ids[2]]
     assert listed(q="s%#") == listed(tag="paged", status="running") == listed(trainer="reid") == []
+    assert listed(tag="paged", kind="predict") == [] != listed(tag="paged", kind="train")
 
 
 def test_a_patch_changes_only_what_it_names(api, park):

@@ -17,4 +17,6 @@ REID = Descriptor(
     check_dataset=check_dataset,
     write_sample="trainers.reid.sample:write_sample",
     sample_size=1200,
+    headline="mAP",
+    predicts_from="image",
 )

@@ -54,5 +54,6 @@ MOTION_EVALUATOR = Descriptor(
     check_dataset=_check_for_evaluator,
     write_sample=WRITE_SAMPLE,
     sample_size=SAMPLE_SIZE,
+    headline="loss",
     recognise=published_evaluator.recognise,
 )
