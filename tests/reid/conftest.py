@@ -44,15 +44,16 @@ def check():
 
 @pytest.fixture
 def prepare(tmp_path_factory):
-    """What a job knows before its first step. With `facts`, it evaluates weights that have them."""
+    """What a job knows before its first step. `facts` are those of its weights."""
     folder = tmp_path_factory.mktemp("prepared")
 
-    def run(dataset, facts=None, **config):
-        kind, reports = "evaluate" if facts else "train", []
+    def run(dataset, facts=None, kind=None, resumed=None, **config):
+        kind, reports = kind or ("evaluate" if facts else "train"), []
         task = make_task(REID, dataset, folder, SMALLEST | config, kind)
         with Context(task, reports.append, lambda *_: False) as context:
             REID.check_dataset(kind, context.config, dataset)
             context.weights = Weights({}, {"facts": facts}) if facts else None
+            context.resumed_facts = resumed
             prepared = prepare_data(context.config, context)
         return SimpleNamespace(
             trials=prepared.data.trials,

@@ -144,3 +144,24 @@ def test_what_only_reading_and_splitting_shows_is_refused_before_the_first_step(
     check(tmp_path)
     with pytest.raises(DataError, match="no test query has a possible match"):
         prepare(tmp_path)
+
+
+def test_training_on_from_weights_scores_nobody_whom_they_learnt(tmp_path, prepare):
+    write_images(tmp_path, names(FOLDERS, range(20)))
+    before = prepare(tmp_path).facts
+    write_images(tmp_path, names(FOLDERS, range(20, 32)))
+    tuned = prepare(tmp_path, before, "train", validation_share=0.3)
+    found = identities(tuned)
+    assert [len(found[split]) for split in ("train", "validation", "test")] == [11, 5, 16]
+    assert (found["train"] > set(before["identities"]), tuned.notices) == (True, [])
+    assert identities(prepare(tmp_path, resumed=tuned.facts, validation_share=0.3)) == found
+
+
+def test_an_evaluation_holds_out_whom_the_weights_did_not_learn(tmp_path, prepare):
+    write_images(tmp_path / "train", names(FOLDERS, range(20)))
+    facts = prepare(tmp_path, validation_share=0.2).facts
+    evaluated = prepare(tmp_path, facts, validation_share=0.2, split_seed=3)
+    assert identities(evaluated)["validation"] == set(facts["validation_identities"])
+    assert evaluated.notices == []
+    (notice,) = prepare(tmp_path, prepare(tmp_path).facts, validation_share=0.2).notices
+    assert notice.startswith("4 validation identities have the names of training ones")

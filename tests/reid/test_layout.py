@@ -122,6 +122,7 @@ RESAVED = {
     "spaces": lambda text: text.replace(",", " , ").encode(),
     "quotes": lambda text: ('"' + text.replace(",", '","').replace("\n", '"\n"') + '"').encode(),
     "other headings": lambda text: text.replace("path,identity", "File Name,Person ID").encode(),
+    "another word for split": lambda text: text.replace("split", "Subset").encode(),
     "the header again": lambda text: (text + text.partition("\n")[0]).encode(),
 }
 
@@ -163,6 +164,7 @@ def test_tables_may_be_named_for_their_splits(tmp_path):
         ({"list_train.txt": "0/0_0_01_x.jpg 0"}, "needs a folder train or mask_train_v2"),
         ({"list_train.txt": "a.jpg 0", "train/a.jpg": ""}, "line 1: 'a.jpg' has no camera"),
         ({"east/01_c1.png": "", "east/02_c1.png": "", "west/01_c2.png": ""}, "another identity in"),
+        ({"test/query/1/a.png": "", "test/Gallery/1/a.png": "", "train/2/a.png": ""}, "move them"),
         ({"a.png": "", "b.png": ""}, "unknown layout"),
     ],
 )
@@ -172,3 +174,20 @@ def test_what_is_ambiguous_is_refused_with_its_cause(tmp_path, files, message):
         (tmp_path / name).write_text(text)
     with pytest.raises(DataError, match=message):
         layout_of(tmp_path)
+
+
+def test_a_table_without_splits_takes_those_of_its_images_folders(tmp_path):
+    rows = [("im/Train/a.png", 1), ("im/query/a.png", 2), ("im/bounding_box_test/a.png", 2)]
+    assert labels_of(write_table(tmp_path, rows, "path,identity")) == {
+        "train": [("1", None)],
+        "query": [("2", None)],
+        "gallery": [("2", None)],
+    }
+    assert list(labels_of(write_table(tmp_path, rows[:1], "path,identity"))) == ["unsplit"]
+    with pytest.raises(DataError, match=r"b\.png lies in none.* split column"):
+        layout_of(write_table(tmp_path, [*rows, ("b.png", 3)], "path,identity"))
+
+
+def test_junk_is_junk_in_a_column_that_was_saved_as_decimals(tmp_path):
+    write_table(tmp_path, [("a.png", 1.0), ("b.png", -1.0), ("c.png", "-1.00")], "path,identity")
+    assert labels_of(tmp_path) == {"unsplit": [("1.0", None)]}

@@ -178,3 +178,9 @@ def test_imagenet_weights_follow_the_network():
 def test_settings_that_contradict_each_other_are_refused(changes, message):
     with pytest.raises(ValidationError, match=message):
         configure("default", **changes)
+
+
+def test_imagenet_weights_inside_a_training_checkpoint_are_refused_by_name():
+    trunk, _ = resnet("resnet18", 1)
+    with pytest.raises(JobError, match=r"holds 'state_dict', which is no tensor"):
+        load_imagenet(trunk, {"state_dict": trunk.state_dict(), "epoch": 9}, "mine", "resnet18")

@@ -7,9 +7,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from torch.nn import functional
 
+from trainers.reid.config import ReidConfig
 from trainers.reid.crops import Crops
 from trainers.reid.data import Trial
 from trainers.reid.distances import Kissme, SquaredEuclidean, for_cosine, nearest
+from trainers.reid.evaluation import Retrieval
 from trainers.reid.listing import Entry
 from trainers.reid.metrics import CMC_RANKS, Judge, Labels
 from trainers.reid.preview import FRAME, GAP, TILE_HEIGHT, draw_matches
@@ -110,3 +112,8 @@ def test_the_preview_shows_the_nearest_that_count_marked_right_or_wrong():
     assert [sheet.getpixel((x + 30, y))[0] for x in lefts] == [3, 2, 4, 255]
     frames = [sheet.getpixel((x, y)) for x in lefts[:3]]
     assert [green > red for red, green, _ in frames] == [False, True, True]
+
+
+def test_a_batch_size_for_many_devices_is_not_embedded_at_once_on_one():
+    config = ReidConfig(steps=1, batch_size=2048)
+    assert Retrieval(None, config, None).batches(300) == [slice(0, 256), slice(256, 512)]

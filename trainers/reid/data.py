@@ -95,29 +95,41 @@ def _split(crops: dict[Role, Crops], config: ReidConfig, context: Context) -> di
     if train is not None:
         train = train.where(_shows_somebody)
         if train and validation is None:
-            identities = np.array(train.identities())
-            kept, held = hold_out(len(identities), config, VALIDATION_IDENTITIES)
-            train, validation = train.of(identities[kept]), train.of(identities[held])
+            train, validation = _hold_out(train, config, context)
         trials["train"] = Trial.among(train)
     if validation:
         trials["validation"] = Trial.among(validation)
     return trials
 
 
+def _earlier(context: Context, *keys: str) -> set[str]:
+    """Identities in the facts of the checkpoint that the job goes on from, or of its weights."""
+    facts = context.resumed_facts or (context.weights.about["facts"] if context.weights else {})
+    return {identity for key in keys for identity in facts.get(key, ())}
+
+
+def _hold_out(crops: Crops, config: ReidConfig, context: Context) -> tuple[Crops, Crops]:
+    """For training and for validation, which takes strangers to the weights while there are any."""
+    identities, learnt = crops.identities(), _earlier(context, "identities")
+    kept, held = hold_out(len(identities), config, VALIDATION_IDENTITIES)
+    order = sorted((identities[at] for at in (*held, *kept)), key=learnt.__contains__)
+    return crops.of(order[len(held) :]), crops.of(order[: len(held)])
+
+
 def _halve(crops: Crops, config: ReidConfig, context: Context) -> tuple[Crops, Crops]:
     """For training and for the test. Weights are tested on all identities that are new to them."""
     identities = crops.where(_shows_somebody).identities()
-    if context.weights and context.task.kind == "evaluate":
-        facts = context.weights.about["facts"]
-        known = {*facts["identities"], *facts["validation_identities"]}.intersection(identities)
+    known = _earlier(context, "identities", "validation_identities").intersection(identities)
+    if context.task.kind == "evaluate":
         if known:
             context.notice(
                 f"the test leaves out {len(known)} of {len(identities)} identities, as training "
                 "had their names; if they are other people, move all images into a folder test/"
             )
     else:
-        order = np.random.default_rng(config.split_seed).permutation(len(identities))
-        known = {identities[at] for at in order[len(order) // 2 :]}
+        shuffle = np.random.default_rng(config.split_seed).permutation(len(identities))
+        order = sorted((identities[at] for at in shuffle), key=known.__contains__)
+        known = set(order[len(order) // 2 :])
     return crops.of(known), crops.where(lambda entry: entry.identity not in known)
 
 
@@ -154,7 +166,7 @@ def _announce(layout: Layout, trials: dict[Split, Trial], context: Context) -> N
             context.notice(
                 f"{source.name}: skipped {', '.join(counts)}; data_report.json has examples"
             )
-    trained = set(_identities(trials, "train"))
+    trained = _earlier(context, "identities").union(_identities(trials, "train"))
     for split in trials:
         if split != "train" and (both := sorted(trained.intersection(_identities(trials, split)))):
             context.notice(

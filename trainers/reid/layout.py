@@ -139,9 +139,32 @@ def _from_tables(root: Folder) -> Layout:
             f"{listings['unsplit'].name} does not say what its images are for; give it a split "
             "column, or name it train.csv, val.csv, query.csv or gallery.csv"
         )
+    if "unsplit" in listings:
+        listings = _by_folder(listings["unsplit"])
     read = [table.file for table in root.tables]
     unused = [file.name for file in root.sheets if file not in read]
     return Layout(root.path, listings, unused + [x for each in root.tables for x in each.unused()])
+
+
+def _by_folder(listing: Listing) -> dict[Role, Listing]:
+    """A table that gives no splits leaves them to the folders, if its images lie in several."""
+
+    def role_of(file: str) -> Role | None:
+        return next(filter(None, map(FOLDER_ROLES.get, file.lower().split("/")[:-1])), None)
+
+    roles = [role_of(entry.file) for entry in listing.entries]
+    listings = {role: Listing(f"{listing.name}: {role}") for role in dict.fromkeys(roles) if role}
+    if len(listings) < 2:
+        return {"unsplit": listing}
+    for entry, role in zip(listing.entries, roles, strict=True):
+        if role is None:
+            raise DataError(
+                f"{entry.file} lies in none of the splits' folders, as other images of "
+                f"{listing.name} do; move it, or add a split column"
+            )
+        listings[role].entries.append(entry)
+    next(iter(listings.values())).skipped = listing.skipped
+    return listings
 
 
 def _from_msmt(root: Folder) -> Layout:
@@ -161,6 +184,8 @@ def _from_roles(root: Folder, roles: dict[Role, str]) -> Layout:
         role: list_folder(root.path, folder, is_benchmark=is_benchmark)
         for role, folder in roles.items()
     }
+    for listing in listings.values():
+        _refuse_nested_search(listing)
     unused = [f"{name}/" for name in root.folders if name not in (*roles.values(), *NEVER_USED)]
     return Layout(root.path, listings, unused + [file.name for file in root.sheets])
 
@@ -168,6 +193,16 @@ def _from_roles(root: Folder, roles: dict[Role, str]) -> Layout:
 def _refuse_rivals(role: Role, one: str, other: str) -> None:
     if one != other:
         raise DataError(f"both {one} and {other} could be the {role} images; keep one of them")
+
+
+def _refuse_nested_search(listing: Listing) -> None:
+    """test/query/ and test/gallery/ would pass for two people."""
+    roles = {ROLES.get(entry.identity.lower()) for entry in listing.entries}
+    if roles >= {"query", "gallery"}:
+        raise DataError(
+            f"{listing.name}/ holds a query and a gallery folder in place of identities; "
+            "move them beside it"
+        )
 
 
 def _refuse_headerless(folder: Folder) -> None:

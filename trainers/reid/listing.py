@@ -26,7 +26,8 @@ ROLES: dict[str, Role] = {
     "gallery": "gallery",
     "test": "gallery",
 }
-JUNK = "-1"
+#: A column with gaps is often saved as decimals.
+JUNK = re.compile(r"-1(\.0+)?")
 #: The identity of Market-1501's images that show nobody. They stay in a gallery and never match.
 DISTRACTOR = "(distractor)"
 #: The identity, the camera, and a sequence that only Market-1501 names.
@@ -53,7 +54,7 @@ class Listing:
     skipped: list[tuple[str, str]] = field(default_factory=list)
 
     def add(self, entry: Entry) -> None:
-        if entry.identity == JUNK:
+        if JUNK.fullmatch(entry.identity):
             self.skipped.append(("junk", entry.file))
         else:
             self.entries.append(entry)
@@ -68,8 +69,8 @@ class Listing:
 
 def simplest(name: str) -> str:
     """What spellings of one identity or camera have in common: 007 and 7, Ann and ann."""
-    number = re.fullmatch(r"0*([0-9]+)(\.0+)?", name)
-    return number[1] if number else plain(name)
+    number = re.fullmatch(r"([0-9]+)(\.0+)?", name)
+    return (number[1].lstrip("0") or "0") if number else plain(name)
 
 
 def list_folder(root: Path, folder: str, *, is_benchmark: bool) -> Listing:

@@ -19,7 +19,7 @@ HEADINGS = {
     "path": ("path", "filepath", "imagepath", "file", "filename", "image"),
     "identity": ("identity", "personid", "pid", "person", "label"),
     "camera": ("camera", "cameraid", "camid", "cam"),
-    "split": ("split",),
+    "split": ("split", "subset", "partition", "set"),
 }
 #: What spreadsheets and scripts write where they found nothing. It must not become an identity.
 NO_VALUE = re.compile(r"#[A-Z/0]+[!?]|#?N/A|NaN|nan|NULL|None")

@@ -31,6 +31,12 @@ def load_imagenet(trunk: nn.Module, tensors: Mapping[str, Tensor], source: str, 
             if not key.startswith("fc.") and not key.endswith("num_batches_tracked")
         }
 
+    if others := [key for key, value in tensors.items() if not isinstance(value, Tensor)]:
+        raise JobError(
+            "bad_weights",
+            f"config.pretrained: {source} holds {others[0]!r}, which is no tensor; "
+            "save the network's state dict alone",
+        )
     if differing := sorted({key for key, _ in shapes(tensors) ^ shapes(trunk.state_dict())}):
         raise JobError(
             "weights_mismatch",
