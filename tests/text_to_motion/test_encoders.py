@@ -77,10 +77,10 @@ def remove(*names):
     return lambda folder: [(folder / name).unlink(missing_ok=True) for name in names]
 
 
-def configure(**changes):
+def configure(file="config.json", **changes):
     def change(folder):
-        config = json.loads((folder / "config.json").read_text())
-        (folder / "config.json").write_text(json.dumps(config | changes))
+        config = json.loads((folder / file).read_text())
+        (folder / file).write_text(json.dumps(config | changes))
 
     return change
 
@@ -94,12 +94,41 @@ def configure(**changes):
         (lambda folder: (folder / "model.safetensors").write_text("junk"), "cannot be used"),
         (configure(num_hidden_layers=2), "lacks weights such as encoder.layer.1"),
         (configure(model_type="own", auto_map={"AutoConfig": "own.Config"}), "custom code"),
+        (configure(hidden_size="wide"), "hidden_size"),
+        (configure(quantization_config={"quant_method": "bitsandbytes"}), "it is quantized"),
+        (lambda folder: (folder / "tokenizer.json").write_text("{}"), "cannot be used"),
     ],
 )
 def test_an_incomplete_encoder_is_refused_and_not_made_up(encode, tmp_path, damage, message):
     damage(write_encoder(tmp_path / "encoder"))
     with pytest.raises(JobError, match=message):
         encode(tmp_path / "encoder", ["a hop"])
+
+
+@pytest.mark.parametrize("key", ["vocab", "fast_tokenizer_files"])
+def test_an_encoder_cannot_name_files_outside_its_folder(encode, tmp_path, key):
+    folder = write_encoder(tmp_path / "encoder")
+    (folder / "tokenizer.json").rename(tmp_path / "tokenizer.1.0.json")
+    (tmp_path / "words.txt").write_text("\n".join(WORDS))
+    value = str(tmp_path / "words.txt") if key == "vocab" else ["../tokenizer.1.0.json"]
+    configure("tokenizer_config.json", **{key: value})(folder)
+    with pytest.raises(JobError, match=r"tokenizer_config\.json names .* outside its folder"):
+        encode(folder, ["a hop"])
+
+
+def test_an_encoder_does_not_choose_the_code_that_runs_it(encode, tmp_path, monkeypatch):
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    folder = write_encoder(tmp_path / "encoder")
+    plain = encode(folder, ["a hop"])
+    configure(attn_implementation="flash_attention_2", return_dict=False)(folder)
+    assert encode(folder, ["a hop"])["tokens"].equal(plain["tokens"])
+
+
+def test_a_model_that_takes_more_than_text_is_refused(encode, tmp_path):
+    folder = write_encoder(tmp_path / "encoder", "vit")
+    configure(vocab_size=len(WORDS))(folder)
+    with pytest.raises(JobError, match="text_encoder cannot be used"):
+        encode(folder, ["a hop"])
 
 
 def test_captions_are_encoded_once_for_all_steps_and_jobs(job, motions, tmp_path):

@@ -1,25 +1,27 @@
 """Networks that turn captions into a vector for each token."""
 
+import json
 import math
+import os
 import zlib
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from pickle import UnpicklingError
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from safetensors import SafetensorError
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
 from trainers.errors import JobError
+from trainers.files import inside
 from trainers.text_to_motion.captions import words_of
 from trainers.text_to_motion.text import clip
 
 #: Longer captions are cut. It is CLIP's limit, and far more than a motion's caption has.
 MAX_TOKENS = clip.POSITIONS
+CAUSE_CHARACTERS = 300
 
 
 class Encoded(NamedTuple):
@@ -89,28 +91,60 @@ class HuggingFace(Encoder):
 
 
 def load_hugging_face(folder: Path) -> Encoder:
-    """Runs none of the folder's code, and fetches nothing."""
+    """Runs no code that the folder holds or names, reads nothing outside it and fetches nothing."""
+    try:
+        _refuse_outside_files(folder)
+        encoder = _load(folder).eval()
+        with torch.no_grad():
+            encoder(["a trial"], torch.device("cpu"))
+    except (JobError, MemoryError):
+        raise
+    except Exception as error:  # transformers has no common type for what is wrong with a folder.
+        cause = " ".join(str(error).split())[:CAUSE_CHARACTERS]
+        raise unusable(f"{type(error).__name__}: {cause}") from error
+    return encoder
+
+
+def _refuse_outside_files(folder: Path) -> None:
+    """transformers opens some settings as paths, from the folder or from the working directory."""
+    for file in *folder.glob("*config*.json"), *folder.glob("special_tokens_map.json"):
+        for text in _strings(json.loads(file.read_bytes())):
+            if os.path.isfile(text if inside(text) else folder / text):
+                raise unusable(f"{file.name} names {text!r}, which is outside its folder")
+
+
+def _strings(value: object) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list):
+        for each in value.values() if isinstance(value, dict) else value:
+            yield from _strings(each)
+
+
+def _load(folder: Path) -> Encoder:
     import transformers
 
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     safely: dict[str, Any] = {"local_files_only": True, "trust_remote_code": False}
-    try:
-        config = transformers.AutoConfig.from_pretrained(folder, **safely)
-        is_clip = config.model_type in ("clip", "clip_text_model")
-        kind: Any = transformers.AutoModel
-        if is_clip:
-            kind, config = transformers.CLIPTextModel, config.get_text_config()
-        elif type(config) in transformers.MODEL_FOR_TEXT_ENCODING_MAPPING:
-            kind = transformers.AutoModelForTextEncoding
-        model, loading = kind.from_pretrained(
-            folder, config=config, dtype=torch.float32, output_loading_info=True, **safely
-        )
-        tokenizer = (
-            None if is_clip else transformers.AutoTokenizer.from_pretrained(folder, **safely)
-        )
-    except (OSError, ValueError, RuntimeError, SafetensorError, UnpicklingError) as error:
-        raise unusable(str(error).strip().splitlines()[0]) from error
+    config = transformers.AutoConfig.from_pretrained(folder, **safely)
+    is_clip = config.model_type in ("clip", "clip_text_model")
+    kind: Any = transformers.AutoModel
+    if is_clip:
+        kind, config = transformers.CLIPTextModel, config.get_text_config()
+    elif type(config) in transformers.MODEL_FOR_TEXT_ENCODING_MAPPING:
+        kind = transformers.AutoModelForTextEncoding
+    # With any of these settings, a config can have kernels fetched from the hub and run.
+    if any(
+        getattr(each, "quantization_config", None) for each in (config, config.get_text_config())
+    ):
+        raise unusable("it is quantized")
+    config._attn_implementation = config._experts_implementation = None
+    config.return_dict = True
+    model, loading = kind.from_pretrained(
+        folder, config=config, dtype=torch.float32, output_loading_info=True, **safely
+    )
+    tokenizer = None if is_clip else transformers.AutoTokenizer.from_pretrained(folder, **safely)
 
     # transformers fills in what is missing with random weights, or with an empty vocabulary.
     if missing := sorted(key for key in loading["missing_keys"] if "pooler" not in key):
