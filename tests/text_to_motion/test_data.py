@@ -207,3 +207,30 @@ def test_joints_of_a_humanml3d_clip_are_the_published_ones(real_data):
     sample = real_data / "text_to_motion/humanml3d_sample"
     joints = joint_positions(np.load(sample / "new_joint_vecs/012314.npy"))
     np.testing.assert_allclose(joints, np.load(sample / "new_joints/012314.npy"), atol=1e-5)
+
+
+@pytest.mark.parametrize("spelling", ["Take1", "take1", "./Take1", "MTake1"])
+@pytest.mark.parametrize("lists", [{}, {"train": ["Take1", "MTake1", "Take2"]}], ids=len)
+def test_a_scored_clip_is_not_trained_on_mirrored_or_spelt_otherwise(
+    read, tmp_path, spelling, lists
+):
+    clips = plain_clips(["Take1", "MTake1", "Take2"])
+    assert read(write_clips(tmp_path, clips, test=[spelling], **lists)).ids["train"] == ["Take2"]
+
+
+def test_holding_out_keeps_the_mirror_of_a_clip_whose_name_starts_with_m(read, tmp_path):
+    write_clips(tmp_path, plain_clips(["Move1", "MMove1", "Move2", "MMove2"]))
+    held = read(tmp_path, validation_share=0.25).ids["validation"]
+    assert held in (["MMove1", "Move1"], ["MMove2", "Move2"])
+
+
+def test_listed_clips_that_are_not_there_are_pointed_out(read, tmp_path):
+    # A spreadsheet has dropped the zeros, and only the mirrored half is found.
+    reading = read(write_clips(tmp_path, plain_clips(["007", "M007"]), train=["7", "M007"]))
+    assert "train.txt: 1 of 2 clips lack a file, such as 7" in notices_of(reading.transcript)
+
+
+def test_a_clip_with_a_damaged_header_is_skipped(read, tmp_path):
+    file = write_clips(tmp_path, plain_clips("ab")) / "new_joint_vecs/a.npy"
+    file.write_bytes(file.read_bytes().replace(b"}", b" ", 1))
+    assert list(read(tmp_path).skipped) == ["unreadable"]

@@ -95,3 +95,18 @@ def test_an_evaluator_that_never_matches_is_refused(evaluator_job, job, motions,
     assert "could run out in the first stage" in failure_of(evaluator_job(motions, impatient))
     halfway = {"evaluator": weights_file(trained_evaluator, 30)}
     assert "not yet learnt" in failure_of(job(motions, {"evaluator": "e"}, references=halfway))
+
+
+def test_a_tuned_evaluator_can_score_even_if_its_best_step_is_in_the_first_stage(
+    evaluator_job, job, motions, trained_evaluator
+):
+    config = {
+        "movement_for": 3,
+        "evaluate_every": 1,
+        "keep_checkpoints": 4,
+        "optimizer": {"lr": 1e-30},
+    }
+    tuned = evaluator_job(motions, config, weights=weights_file(trained_evaluator))
+    best = {"evaluator": weights_file(tuned, result_of(tuned)["best_step"])}
+    assert result_of(tuned)["best_step"] <= 3
+    assert "test/fid" in result_of(job(motions, {"evaluator": "e"}, references=best))

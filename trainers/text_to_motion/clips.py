@@ -21,6 +21,7 @@ from trainers.text_to_motion.skeletons import LONGEST_CLIP, Skeleton
 
 CACHE_VERSION = 1
 FRAMES_FILE, INDEX_FILE = "frames.float32", "index.json"
+MISSING = "missing file"
 
 
 @dataclass(frozen=True)
@@ -116,7 +117,7 @@ class _Packer:
         motion_file, text_file = map(Path, files)
         for file in motion_file, text_file:
             if stamp(str(file)) is None:
-                raise _Unusable("missing file", f"there is no {shown(file)}")
+                raise _Unusable(MISSING, f"there is no {shown(file)}")
         try:
             motion = self._motion(motion_file)
             lines = list(read_lines(text_file))

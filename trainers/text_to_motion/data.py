@@ -11,9 +11,9 @@ from trainers.engine.images import stamp
 from trainers.engine.splits import hold_out
 from trainers.engine.trainer import Facts
 from trainers.errors import DataError
-from trainers.files import write_json_lines
+from trainers.files import inside, plain, write_json_lines
 from trainers.protocol import Artifact
-from trainers.text_to_motion.clips import ClipFiles, Item, Skip, read_clips
+from trainers.text_to_motion.clips import MISSING, ClipFiles, Item, Skip, read_clips
 from trainers.text_to_motion.config import MotionConfig
 from trainers.text_to_motion.features import Scaling, map_array
 from trainers.text_to_motion.layout import LISTS, Layout
@@ -107,30 +107,36 @@ class _Reader:
             source.skip(skip.reason, f"{skip.id}: {skip.detail}")
             self._skips.append({"source": source.name, **skip._asdict()})
         source.use(len(clips.items))
+        if missing := [skip.id for skip in clips.skips if skip.reason == MISSING]:
+            self._context.notice(
+                f"{source.name}: {len(missing)} of {len(ids)} clips lack a file, "
+                f"such as {missing[0]}; {SKIPPED_FILE} lists them"
+            )
         self.fingerprint[split] = f"{len(clips.items)} items, {clips.digest}"
         return clips.items
 
     def _without_scored(self, ids: list[str]) -> tuple[list[str], list[Skip]]:
-        scored = {id: s for s, listed in self._ids.items() if s != "train" for id in listed}
-        kept = [id for id in ids if id not in scored]
+        scored = {_take(id): (s, id) for s in LISTS if s != "train" for id in self._ids[s]}
+        kept = [id for id in ids if _take(id) not in scored]
         if "train" not in self._layout.lists:
             return kept, []
         if ids and not kept:
             self._context.notice("every training clip is also scored, so scores show only recall")
             return ids, []
-        return kept, [
-            Skip(id, "scored", f"{self._layout.source(scored[id])} lists it too")
-            for id in ids
-            if id in scored
-        ]
+        skips = []
+        for id in ids:
+            if found := scored.get(_take(id)):
+                what = "it too" if found[1] == id else found[1]
+                skips.append(Skip(id, "scored", f"{self._layout.source(found[0])} lists {what}"))
+        return kept, skips
 
     def _hold_out(self, items: list[Item]) -> tuple[list[Item], list[Item]]:
         """A clip's parts and its mirrored copy `M<id>` stay on its side."""
-        takes = sorted({item.id.removeprefix("M") for item in items})
+        takes = sorted({_take(item.id) for item in items})
         held = {takes[at] for at in hold_out(len(takes), self._config)[1]}
         return (
-            [item for item in items if item.id.removeprefix("M") not in held],
-            [item for item in items if item.id.removeprefix("M") in held],
+            [item for item in items if _take(item.id) not in held],
+            [item for item in items if _take(item.id) in held],
         )
 
     def report_skips(self) -> None:
@@ -159,6 +165,11 @@ class _Reader:
         )
         motions = self._context.each(lambda item: item.motion, training)
         return Scaling.measure(motions, skeleton).biased(feat_bias)
+
+
+def _take(id: str) -> str:
+    """What a clip shares with its mirrored copy, and with any spelling that finds its file."""
+    return plain(inside(id) or id).lstrip("m")
 
 
 def _is_frame(shape: tuple[int, ...]) -> bool:

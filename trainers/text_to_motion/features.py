@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from tokenize import TokenError
 from typing import Any, Self
 
 import numpy as np
@@ -19,7 +20,7 @@ def map_array(file: Path) -> np.ndarray | None:
     """The numbers in a .npy file, or None if it is something else. Unpickles nothing."""
     try:
         array = np.lib.format.open_memmap(file, "r")
-    except (ValueError, OverflowError):
+    except (ValueError, OverflowError, TokenError):
         return None
     return np.asarray(array) if array.dtype.kind in "fiu" else None
 

@@ -38,7 +38,7 @@ SCORED_PAIRS, MOST_ROUNDS = 256, 4
 
 
 class MotionEvaluator(Trainer[MotionEvaluatorConfig, Splits]):
-    #: That of the last step.
+    #: The furthest that these weights have reached, in this job or an earlier one.
     stage: Tensor
 
     @classmethod
@@ -114,7 +114,7 @@ class MotionEvaluator(Trainer[MotionEvaluatorConfig, Splits]):
 
     def step(self, batch: Batch, update: Update) -> dict[str, Tensor]:
         network, stage = self.network, MOVEMENT if "windows" in batch else MATCHING
-        self.stage.fill_(stage)
+        self.stage.clamp_(min=stage)
         network.movement_encoder.train(stage == MOVEMENT)
         if stage == MOVEMENT:
             update("movement", loss := self._movement_loss(batch["windows"]))
