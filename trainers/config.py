@@ -148,14 +148,14 @@ class TrainerConfig(StrictModel):
     def timeline(self, steps_per_epoch: int) -> Timeline:
         return Timeline(steps_per_epoch, self.steps or (self.epochs or 0) * steps_per_epoch)
 
-    def references(self, inherited: Mapping[str, Any]) -> dict[str, Reference]:
+    def references(self, kind: Kind, inherited: Mapping[str, Any]) -> dict[str, Reference]:
         """The keys that name weights to fetch, given the config of those that the job has."""
         return {
             key: marker
             for key, field in type(self).model_fields.items()
             for marker in field.metadata
             if isinstance(marker, Reference) and (value := getattr(self, key))
-            if not (marker.carried and inherited.get(key) == value)
+            if kind in marker.kinds and not (marker.carried and inherited.get(key) == value)
         }
 
 

@@ -17,3 +17,5 @@ class Reference:
     trainer: str | None = None
     #: Checkpoints hold these weights, so only the job that first takes them in needs them.
     carried: bool = False
+    #: Other kinds of job inherit the value with a config, but do not use it.
+    kinds: tuple[str, ...] = ("train", "evaluate", "predict")

@@ -93,7 +93,7 @@ class Inputs:
         """The weights that the job names, by field, but for those that its checkpoint holds."""
         with_state = bool(job.config.get("warm_optimizers")) and job.kind == "train"
         config = TRAINERS[job.trainer].config.model_validate(job.config)
-        lasting = {f"config.{key}" for key in config.references(job.config)}
+        lasting = {f"config.{key}" for key in config.references(job.kind, job.config)}
         return {
             need.field: self._model(need.model)
             if need.model

@@ -34,7 +34,7 @@ def resolve(backend: Backend, request: JobRequest, caller: Caller) -> Job:
     confine(backend, caller, dataset)
     config = _resolve_config(request, descriptor, source, dataset)
     needs = [source.need("weights")] if source else []
-    for key, reference in config.references(source.config if source else {}).items():
+    for key, reference in config.references(request.kind, source.config if source else {}).items():
         name = getattr(config, key)
         chosen_before = source and not source.uploaded and source.config.get(key) == name
         if name.startswith("/") and not chosen_before:

@@ -15,7 +15,7 @@ import torch
 
 from trainers.config import TrainerConfig
 from trainers.engine import ranks
-from trainers.engine.batches import Batch, Purpose, moved, pinned, prefetch, seed_torch
+from trainers.engine.batches import Purpose, prefetch, seed_torch
 from trainers.engine.checkpoints import Weights
 from trainers.engine.data_report import DataReport
 from trainers.engine.pretrained import download
@@ -77,12 +77,13 @@ class Context(ExitStack):
     def referenced(self, key: str) -> Path | None:
         """The file or folder that a Reference of the config names.
 
-        None if it names nothing, or if the job's weights or checkpoint carry them already.
+        None if it names nothing that this job uses, or that its weights or checkpoint lack.
         """
         if key in self.task.references:
             return self.task.references[key]
         inherited = self.weights.about.get("config", {}) if self.weights else {}
-        if key not in self.config.references(dict(self.config) if self.task.resume else inherited):
+        held = dict(self.config) if self.task.resume else inherited
+        if key not in self.config.references(self.task.kind, held):
             return None
         name = getattr(self.config, key)
         if HUB_NAME.fullmatch(name):
@@ -177,12 +178,3 @@ class Context(ExitStack):
         if sharing:
             results = {at: each for part in ranks.collect(results) for at, each in part.items()}
         return [results[at] for at in range(len(items))]
-
-    def batches(
-        self, samples: int, size: int, load: Callable[[slice], Batch]
-    ) -> Iterator[tuple[slice, Batch]]:
-        """Go through samples in order, loaded ahead and put on the device."""
-        parts = [slice(start, min(start + size, samples)) for start in range(0, samples, size)]
-        loaded = self.each(lambda part: pinned(load(part), self.device), parts)
-        for part, batch in zip(parts, loaded, strict=True):
-            yield part, moved(batch, self.device)

@@ -48,7 +48,7 @@ def read_reference(context: Context, key: str) -> Weights | None:
     path = context.referenced(key)
     if path is None or read_about(path):
         return Weights.read(path) if path else None
-    descriptor = TRAINERS[str(context.config.references({})[key].trainer)]
+    descriptor = TRAINERS[str(context.config.references(context.task.kind, {})[key].trainer)]
     implied = descriptor.recognise(path) if descriptor.recognise else None
     config = descriptor.config.model_validate(overlay(descriptor.presets["default"], implied or {}))
     weights = trainer_class(descriptor).import_weights(config, path, context)

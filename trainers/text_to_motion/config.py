@@ -99,9 +99,9 @@ class TextToMotionConfig(MotionConfig):
         description=f"Classifier-free; 1 is none. Default {GUIDANCE} with caption_dropout.",
     )
 
-    evaluator: Annotated[Line | None, Reference(trainer="motion_evaluator")] = Field(
-        None, description="The motion_evaluator job or model that scores generated motion."
-    )
+    evaluator: Annotated[
+        Line | None, Reference("motion_evaluator", kinds=("train", "evaluate"))
+    ] = Field(None, description="The motion_evaluator job or model that scores generated motion.")
     replications: int = Field(20, ge=1, le=100, description="Times that scoring is repeated.")
     multimodality_captions: int = Field(
         100, ge=0, le=10_000, description="Captions that MultiModality repeats; 0 leaves it out."
