@@ -1,11 +1,14 @@
 """Parts that the networks share."""
 
 import math
+from pathlib import Path
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from trainers.engine.pretrained import read_tensors
+from trainers.errors import JobError
 from trainers.video_inpainting.flow.warping import positions
 
 #: Channel counts are multiples of this, which is also the size of a deformable offset group.
@@ -44,6 +47,15 @@ def initialise(network: nn.Module, width_factor: float) -> None:
             nn.init.normal_(layer.weight, std=deviation)
             if layer.bias is not None:
                 nn.init.zeros_(layer.bias)
+
+
+def load_published(network: nn.Module, path: Path, key: str, what: str) -> None:
+    """Fill a network from the file that `config.<key>` names, which may hold more."""
+    theirs, ours = read_tensors(path), network.state_dict()
+    for name, tensor in ours.items():
+        if getattr(theirs.get(name), "shape", None) != tensor.shape:
+            raise JobError("bad_weights", f"config.{key} should hold {what}, but lacks its {name}")
+    network.load_state_dict({name: theirs[name] for name in ours})
 
 
 def channels_last(images: Tensor) -> Tensor:

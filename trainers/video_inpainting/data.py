@@ -1,0 +1,165 @@
+"""A dataset's videos as shots to train and score on."""
+
+import hashlib
+import math
+import zlib
+from collections.abc import Iterable
+from dataclasses import dataclass
+from itertools import islice
+
+import numpy as np
+
+from trainers.config import Split
+from trainers.engine.batches import cut
+from trainers.engine.context import Context
+from trainers.engine.data_report import Source
+from trainers.engine.splits import hold_out
+from trainers.engine.trainer import Prepared
+from trainers.errors import DataError
+from trainers.files import plain
+from trainers.video_inpainting.config import LONGEST_SHOT, ClipConfig
+from trainers.video_inpainting.footage import check_mask_count
+from trainers.video_inpainting.layout import Layout, find_layout
+from trainers.video_inpainting.listing import Video
+from trainers.video_inpainting.media.blobs import random_masks
+from trainers.video_inpainting.media.masks import read_masks, stretched
+from trainers.video_inpainting.store import Store, Stored
+
+MOST_HELD_OUT = 32
+
+
+@dataclass(frozen=True)
+class Shot:
+    """A video, or a part of a long one."""
+
+    stored: Stored
+    frames: range
+    #: The dataset's own holes to score on: one mask, or one for each frame of the video.
+    masks: Video | None = None
+
+    @property
+    def pixels(self) -> np.ndarray:
+        return self.stored.pixels[self.frames.start : self.frames.stop]
+
+    @property
+    def flows(self) -> np.ndarray:
+        return self.stored.flows[self.frames.start : self.frames.stop - 1]
+
+    def holes(self) -> np.ndarray:
+        """(frames, height, width). Random ones depend on the video's name alone."""
+        height, width, first = self.stored.height, self.stored.width, self.frames.start
+        if not self.masks:
+            name = ascii(plain(self.stored.video.name)).encode()
+            rng = np.random.default_rng((zlib.crc32(name), first))
+            return random_masks(range(len(self.frames)), height, width, rng)
+        masks = read_masks(self.masks)
+        if len(self.masks.images) > 1:
+            masks = islice(masks, first, self.frames.stop)
+        sized = np.stack([stretched(mask, (width, height)) for mask in masks])
+        return np.broadcast_to(sized, (len(self.frames), height, width))
+
+
+@dataclass(frozen=True)
+class Data:
+    splits: dict[str, list[Shot]]
+    flow_source: str
+
+
+def prepare_data(config: ClipConfig, context: Context) -> Prepared[Data]:
+    layout = find_layout(context.dataset, config)
+    store, training = Store(config, layout, context), context.task.kind == "train"
+    if training and not layout.splits["train"]:
+        missing = "".join(f"; no video is {name}" for _, name in layout.missing[:1])
+        raise DataError(f"the dataset has no videos to train on{missing}")
+    videos: dict[Split, list[Stored]] = {}
+    fingerprint = {"flow": store.flow_source}
+    for split in _needed(layout, config, training):
+        source = _report(layout, split, context)
+        stored = store.add_flows(store.decode(layout.splits[split]))
+        fingerprint |= {f"{split} videos": _names(stored), f"{split} pixels": _pixels(stored)}
+        if split == "train" and not training and _is_new(stored, context):
+            split = config.split or "test"
+        videos[split] = _usable(stored, split, config, source)
+    if "train" in videos and not layout.splits["validation"]:
+        pool = videos["train"]
+        kept, held = hold_out(len(pool), config, MOST_HELD_OUT)
+        videos |= {"train": [pool[at] for at in kept], "validation": [pool[at] for at in held]}
+    shots = {str(split): _shots(each, layout) for split, each in videos.items() if each}
+    context.report.splits = {split: len(each) for split, each in shots.items()}
+    if scored := [shot for shot in shots.get("test", []) if shot.masks]:
+        # Reading them now also finds a bad one before the training, not after it.
+        holes = context.each(lambda shot: hashlib.sha256(shot.holes().tobytes()).hexdigest(), scored)
+        fingerprint["test masks"] = _combined(holes)
+    facts = {"flow_estimator": store.flow_source}
+    return Prepared(Data(shots, store.flow_source), facts, frozenset(shots), fingerprint)
+
+
+def _needed(layout: Layout, config: ClipConfig, training: bool) -> list[Split]:
+    """An evaluation prepares only the videos that it scores."""
+    present = [split for split in ("test", "validation", "train") if layout.splits[split]]
+    if training:
+        return present
+    if config.split in present:
+        return [config.split]
+    return [split for split in present if config.split is None or split == "train"][:1]
+
+
+def _is_new(videos: list[Stored], context: Context) -> bool:
+    """Whether the job's weights were trained on other videos, so that these can all be scored."""
+    about = context.weights.about if context.weights else {}
+    trained = about.get("fingerprint", {}).get("train videos")
+    return bool(trained != _names(videos))
+
+
+def _report(layout: Layout, split: Split, context: Context) -> Source:
+    source = context.report.source(f"{split} videos")
+    for name in (name for listed, name in layout.missing if listed == split):
+        source.skip("listed but not found", name)
+    if split == "train":
+        for video in layout.unlisted:
+            source.skip("in no split", str(video))
+    for video in layout.splits[split]:
+        for stray in video.strays:
+            source.skip("stray images", str(video.path / stray))
+    return source
+
+
+def _usable(videos: list[Stored], split: Split, config: ClipConfig, source: Source) -> list[Stored]:
+    """Training goes on without a bad video. A score without one would not be the dataset's."""
+    shortest = config.clip_frames + 1 if split == "train" else 2
+    usable = []
+    for each in videos:
+        if each.error and split != "train":
+            raise DataError(each.error)
+        if each.error:
+            source.skip("unreadable", each.error)
+        elif each.frames < shortest:
+            source.skip("too short", f"{each.video} has {each.frames} of {shortest} frames needed")
+        else:
+            usable.append(each)
+    source.use(len(usable))
+    return usable
+
+
+def _shots(videos: list[Stored], layout: Layout) -> list[Shot]:
+    shots = []
+    for each in videos:
+        if masks := layout.masks.get(plain(each.video.name)):
+            check_mask_count(each.video, each.frames, masks, None)
+        for part in cut(each.frames, math.ceil(each.frames / LONGEST_SHOT)):
+            shots.append(Shot(each, range(part.start, part.stop), masks))
+    return shots
+
+
+def _pixels(videos: list[Stored]) -> str:
+    return _combined(each.digest for each in videos)
+
+
+def _names(videos: list[Stored]) -> str:
+    """Unlike the pixels' digest, the same at any image size."""
+    names = _combined(f"{each.video.name!a} {each.frames}" for each in videos)
+    return f"{len(videos)} videos, {names}"
+
+
+def _combined(parts: Iterable[str]) -> str:
+    return hashlib.sha256("\n".join(parts).encode()).hexdigest()[:16]

@@ -1,0 +1,177 @@
+"""Which videos of a dataset serve which split, and where their masks and flows lie."""
+
+import json
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path, PurePath
+
+from trainers.config import Kind, Split
+from trainers.errors import DataError
+from trainers.files import Finder, inside, open_text, plain, read_lines, shown, unwrap
+from trainers.video_inpainting.config import ClipConfig
+from trainers.video_inpainting.footage import find_footage
+from trainers.video_inpainting.listing import VIDEO_SUFFIXES, Folder, Video, speaks_of_masks, walk
+
+LAYOUTS = (
+    "Video files, and folders of frames, at any depth: YouTube-VOS and DAVIS as they come.",
+    "Splits: train.json and test.json, train.txt and val.txt, or folders called train, valid, test.",
+    "test_masks/<video>/ holds the holes that a video is scored on; by default they are random.",
+    "For predict: one video file or folder of frames, with mask.png or a folder masks/.",
+)
+SPLITS: dict[str, Split] = {
+    "train": "train",
+    "training": "train",
+    "val": "validation",
+    "valid": "validation",
+    "validation": "validation",
+    "test": "test",
+    "testing": "test",
+}
+TEST_MASKS = "test_masks"
+#: DAVIS and YouTube-VOS keep their frames below a folder whose name starts so.
+FRAMES_FOLDER = "jpegimages"
+
+
+@dataclass
+class Layout:
+    splits: dict[Split, list[Video]] = field(default_factory=lambda: defaultdict(list))
+    #: By a video's name in plain form.
+    masks: dict[str, Video] = field(default_factory=dict)
+    flows: dict[str, list[Folder]] = field(default_factory=lambda: defaultdict(list))
+    #: Videos that the lists leave out.
+    unlisted: list[Video] = field(default_factory=list)
+    #: Names in a list that no video has, each with its list.
+    missing: list[tuple[Split, str]] = field(default_factory=list)
+
+
+def check_dataset(kind: Kind, config: ClipConfig, dataset: Path | None) -> None:
+    if dataset is None:
+        raise DataError("name a dataset of videos")
+    if kind == "predict":
+        find_footage(dataset)
+        return
+    root = _video_root(dataset, config)
+    if not any(_videos_in(folder) for folder in walk(root)):
+        raise DataError(f"{root.name} holds no video file and no folder of frames")
+
+
+def find_layout(dataset: Path, config: ClipConfig) -> Layout:
+    check_dataset("train", config, dataset)
+    root, wanted = unwrap(dataset), _video_root(dataset, config)
+    layout = Layout()
+    videos: list[Video] = []
+    lists: dict[Split, list[Path]] = defaultdict(list)
+    for folder in walk(root):
+        if plain(folder.path.parent.name) == TEST_MASKS:
+            layout.masks |= {plain(masks.name): masks for masks in folder.sequences()[1]}
+        if (root / folder.path).is_relative_to(wanted):
+            videos += _videos_in(folder)
+        if folder.having(".flo"):
+            layout.flows[plain(folder.path.name)].append(folder)
+        for name in folder.having(".json", ".txt"):
+            if split := SPLITS.get(PurePath(name).stem.lower()):
+                lists[split].append(root / folder.path / name)
+    _assign(layout, videos, _best_lists(lists))
+    return layout
+
+
+def _video_root(dataset: Path, config: ClipConfig) -> Path:
+    root = unwrap(dataset)
+    if not config.video_root:
+        return root
+    if relative := inside(config.video_root):
+        for start in root, dataset:
+            if (found := Path(Finder(start)(relative))).is_dir():
+                return found if found.is_relative_to(root) else root
+    raise DataError(f"the dataset has no folder {config.video_root!r}", "config.video_root")
+
+
+def _videos_in(folder: Folder) -> list[Video]:
+    if speaks_of_masks(str(folder.path)):
+        return []
+    return folder.video_files() + folder.sequences()[0]
+
+
+def _best_lists(lists: dict[Split, list[Path]]) -> dict[Split, Path]:
+    """ProPainter's JSON lists, or else the text lists of DAVIS's newest edition."""
+    for suffix in ".json", ".txt":
+        best = {
+            split: max(files, key=lambda file: (_year(file), -len(file.parts)))
+            for split, found in lists.items()
+            if (files := [file for file in found if file.suffix.lower() == suffix])
+        }
+        if best:
+            return best
+    return {}
+
+
+def _year(file: Path) -> int:
+    return int(file.parent.name) if re.fullmatch("[0-9]{4}", file.parent.name) else 0
+
+
+def _assign(layout: Layout, videos: list[Video], lists: dict[Split, Path]) -> None:
+    named: dict[str, list[Video]] = defaultdict(list)
+    for video in videos:
+        named[plain(video.name)].append(video)
+    listed: dict[str, Split] = {}
+    for split, file in lists.items():
+        for name in _read_list(file, named):
+            if name not in named:
+                layout.missing.append((split, f"{shown(file)}: {name!r}"))
+            elif listed.setdefault(name, split) != split:
+                raise DataError(
+                    f"{name!r} is in both {shown(lists[listed[name]])} and {shown(file)}; "
+                    "remove it from one"
+                )
+    for name, namesakes in named.items():
+        copies = sum(FRAMES_FOLDER in str(video.path).lower() for video in namesakes) > 1
+        if len(namesakes) > 1 and (copies or name in listed or name in layout.masks):
+            raise DataError(
+                f"both {namesakes[0]} and {namesakes[1]} are called {name!r}; "
+                "set config.video_root to the folder that holds the videos to use",
+                "config.video_root",
+            )
+    for video in videos:
+        name = plain(video.name)
+        chosen = listed.get(name) or _split_of(video.path.parent)
+        # Published protocols test on whatever has test masks, DAVIS's validation videos too.
+        if name in layout.masks and chosen != "train":
+            chosen = "test"
+        elif not layout.masks.keys().isdisjoint(named) and chosen == "test":
+            chosen = None
+        elif name not in listed and chosen in (None, "train"):
+            chosen = None if "train" in lists else "train"
+        (layout.splits[chosen] if chosen else layout.unlisted).append(video)
+
+
+def _split_of(folder: PurePath) -> Split | None:
+    words = re.findall("[a-z]+", str(folder).lower())
+    return next((SPLITS[word] for word in words if word in SPLITS), None)
+
+
+def _read_list(file: Path, known: dict[str, list[Video]]) -> Iterator[str]:
+    """The names in plain form. An entry may be a video's path, or one of its frames'."""
+    for entry in _entries(file):
+        name = plain(entry).strip().strip(",;").strip("\"'").strip()
+        if name and name not in known:
+            path = PurePath(name.replace("\\", "/"))
+            # DAVIS 2016 lists "/JPEGImages/480p/bear/00000.jpg /Annotations/480p/bear/00000.png".
+            guesses = path.stem if name.endswith(VIDEO_SUFFIXES) else path.name, path.parent.name
+            name = next((guess for guess in guesses if guess in known), name)
+        if name:
+            yield name
+
+
+def _entries(file: Path) -> list[str]:
+    if file.suffix.lower() == ".txt":
+        return list(read_lines(file))
+    try:
+        with open_text(file, "strict") as opened:
+            names = json.load(opened)
+    except ValueError as error:
+        raise DataError(f"{shown(file)} is not valid JSON: {error}") from None
+    if not isinstance(names, dict | list) or not all(isinstance(name, str) for name in names):
+        raise DataError(f'{shown(file)} should name videos, as in {{"bear": 82}} or ["bear"]')
+    return list(names)
