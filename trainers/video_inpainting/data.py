@@ -88,7 +88,9 @@ def prepare_data(config: ClipConfig, context: Context) -> Prepared[Data]:
     context.report.splits = {split: len(each) for split, each in shots.items()}
     if scored := [shot for shot in shots.get("test", []) if shot.masks]:
         # Reading them now also finds a bad one before the training, not after it.
-        holes = context.each(lambda shot: hashlib.sha256(shot.holes().tobytes()).hexdigest(), scored)
+        holes = context.each(
+            lambda shot: hashlib.sha256(shot.holes().tobytes()).hexdigest(), scored
+        )
         fingerprint["test masks"] = _combined(holes)
     facts = {"flow_estimator": store.flow_source}
     return Prepared(Data(shots, store.flow_source), facts, frozenset(shots), fingerprint)

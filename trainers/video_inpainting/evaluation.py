@@ -85,6 +85,7 @@ def write_scores(file: Path, shots: list[Shot], measured: list[Measured]) -> Non
     with open(file, "w") as out:
         for shot, each in zip(shots, measured, strict=True):
             place = {"first_frame": shot.frames.start, "frames": len(shot.frames)}
-            print(json.dumps({"video": str(shot.stored.video), **place, **summarise([each])}), file=out)
-
-
+            print(
+                json.dumps({"video": str(shot.stored.video), **place, **summarise([each])}),
+                file=out,
+            )

@@ -28,7 +28,9 @@ from trainers.video_inpainting.streaming import Frame, complete_flows
 
 def with_edges(batch: Batch) -> Batch:
     """Adds the edge targets, (batch, time, direction, 1, height, width)."""
-    edges = [torch.from_numpy(motion_edges(flow.numpy())) for flow in batch["flows"].cpu().unbind(2)]
+    edges = [
+        torch.from_numpy(motion_edges(flow.numpy())) for flow in batch["flows"].cpu().unbind(2)
+    ]
     return batch | {"edges": torch.stack(edges, dim=2)}
 
 
@@ -80,18 +82,18 @@ class FlowCompletion(Stage[FlowCompletionConfig]):
         update("main", loss)
         return {"loss": loss, **values}
 
-    def _complete(self, flows: Flows, masks: Tensor) -> Flows:
+    def complete(self, flows: Flows, masks: Tensor) -> Flows:
         completed: Flows = self.flow_completer(flows, masks).completed
         return completed
 
     def measure(self, frames: list[Frame], advance: Callable[[], None]) -> Measured:
         measured, count = Measured(), len(frames)
-        measured.add_flows(list(complete_flows(frames, count, self._complete, count)), frames)
+        measured.add_flows(list(complete_flows(frames, count, self.complete, count)), frames)
         return measured
 
     def predict(self, context: Context, folder: Path) -> Scores:
         job, length = Prediction(self.config, context), self.config.subvideo_length
-        job.write_flows(complete_flows(job.frames(), job.count, self._complete, length), folder)
+        job.write_flows(complete_flows(job.frames(), job.count, self.complete, length), folder)
         return job.summary()
 
     def preview(self, context: Context) -> Mapping[str, Media]:

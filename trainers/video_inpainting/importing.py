@@ -33,7 +33,9 @@ def import_published(path: Path, optimizers: dict[str, str]) -> Weights:
         frames_deep = tensors["discriminator.conv.0.weight_orig"].shape[2]
         facts["discriminator"] = "3d" if frames_deep > 1 else "2d"
     warm = {
-        ours: _flat(states[theirs]["state"]) for theirs, ours in optimizers.items() if theirs in states
+        ours: _flat(states[theirs]["state"])
+        for theirs, ours in optimizers.items()
+        if theirs in states
     }
     return Weights(tensors, {"facts": facts}, warm)
 

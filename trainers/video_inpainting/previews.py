@@ -30,4 +30,6 @@ def flow_picture(truth: Tensor, result: Tensor, mask: Tensor) -> Image.Image:
 
 
 def edge_picture(truth: Tensor, result: Tensor, mask: Tensor) -> Image.Image:
-    return picture(*(2 * each.expand(3, -1, -1) - 1 for each in (truth, truth * (1 - mask), result)))
+    return picture(
+        *(2 * each.expand(3, -1, -1) - 1 for each in (truth, truth * (1 - mask), result))
+    )

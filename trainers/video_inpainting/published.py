@@ -56,4 +56,6 @@ def recognise_inpainting(path: Path) -> dict[str, Any] | None:
 
 
 def recognise_flow_completion(path: Path) -> dict[str, Any] | None:
-    return dict(_NETWORK) if find_parts(path).keys() - {"optimizers"} == {"flow_completer"} else None
+    return (
+        dict(_NETWORK) if find_parts(path).keys() - {"optimizers"} == {"flow_completer"} else None
+    )

@@ -85,7 +85,11 @@ class Store:
         stored = []
         for start in range(0, len(videos), VIDEOS_PER_ENTRY):
             group = videos[start : start + VIDEOS_PER_ENTRY]
-            version = self.flow_source, [(each.digest, each.error) for each in group], self._flo(group)
+            version = (
+                self.flow_source,
+                [(each.digest, each.error) for each in group],
+                self._flo(group),
+            )
             made = self._entry("flows", version, group, self._flows, start, len(videos))
             for each, (file, about) in zip(group, made, strict=True):
                 digest = each.digest + (about["digest"] if self._stored_flow else "")
@@ -150,7 +154,9 @@ class Store:
         if not self._stored_flow:
             return None
         folders = (f for each in group for f in self._layout.flows[plain(each.video.name)])
-        return stamps([f"{f.root / f.path}/{name}" for f in folders for name in f.names], self._context)
+        return stamps(
+            [f"{f.root / f.path}/{name}" for f in folders for name in f.names], self._context
+        )
 
     def _read_flows(self, stored: Stored) -> Iterator[np.ndarray]:
         video, folders = stored.video, self._layout.flows[plain(stored.video.name)]

@@ -97,7 +97,9 @@ def complete_flows(
     for pairs, kept in _chunks(count - 1, length, FLOW_CONTEXT):
         chunk = reel.advance_to(range(pairs.start, pairs.stop + 1))
         completed = complete(_flows(chunk), _masks(chunk))
-        for frame, *pair in zip(chunk[1:][kept], *(flow[0, kept] for flow in completed), strict=True):
+        for frame, *pair in zip(
+            chunk[1:][kept], *(flow[0, kept] for flow in completed), strict=True
+        ):
             yield replace(frame, flows=torch.stack(pair))
 
 

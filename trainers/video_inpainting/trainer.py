@@ -41,7 +41,9 @@ class VideoInpainting(Stage[VideoInpaintingConfig]):
     @classmethod
     def prepare(cls, config: VideoInpaintingConfig, context: Context) -> Prepared[Data]:
         prepared = super().prepare(config, context)
-        earlier = context.resumed_facts or (context.weights.about["facts"] if context.weights else {})
+        earlier = context.resumed_facts or (
+            context.weights.about["facts"] if context.weights else {}
+        )
         networks = {
             "discriminator": config.discriminator,
             "flow_completer": earlier.get("flow_completer"),
@@ -89,13 +91,17 @@ class VideoInpainting(Stage[VideoInpaintingConfig]):
         if not config.warm_discriminator:
             return []
         if theirs != config.discriminator:
-            return [f"the weights hold no {config.discriminator} discriminator; it starts untrained"]
+            return [
+                f"the weights hold no {config.discriminator} discriminator; it starts untrained"
+            ]
         self._take(weights, "discriminator")
         return []
 
     def load_pretrained(self, context: Context) -> None:
         if first_stage := read_reference(context, "flow_completion"):
-            self.facts = self.facts | {"flow_completer": first_stage.about["facts"]["flow_completer"]}
+            self.facts = self.facts | {
+                "flow_completer": first_stage.about["facts"]["flow_completer"]
+            }
             self._build_flow_completer()
             self._take(first_stage, "flow_completer")
         if self.flow_completer is None:
@@ -119,7 +125,7 @@ class VideoInpainting(Stage[VideoInpaintingConfig]):
         """Spectral norm changes the discriminator's state in a hook, so it stays as it is."""
         return [each for each in (self.generator, self.flow_completer, self.lpips) if each]
 
-    def _complete(self, flows: Flows, masks: Tensor) -> Flows:
+    def complete(self, flows: Flows, masks: Tensor) -> Flows:
         if self.flow_completer is None:
             return fill_flows(flows, masks)
         completed: Flows = self.flow_completer(flows, masks).completed
@@ -130,7 +136,7 @@ class VideoInpainting(Stage[VideoInpaintingConfig]):
         """The frames, what is left of their holes, and the completed flow."""
         frames, masks, flows = clips
         local = flows.forward.shape[1] + 1
-        completed = self._complete(flows, masks[:, :local])
+        completed = self.complete(flows, masks[:, :local])
         updated, unfilled = frames * (1 - masks), masks.clone()
         updated[:, :local], unfilled[:, :local] = propagate(
             frames[:, :local], masks[:, :local], completed, self.config.interpolation
@@ -162,7 +168,7 @@ class VideoInpainting(Stage[VideoInpaintingConfig]):
 
     def measure(self, frames: list[Frame], advance: Callable[[], None]) -> Measured:
         measured, count, painted = Measured(), len(frames), []
-        completed = list(complete_flows(frames, count, self._complete, count))
+        completed = list(complete_flows(frames, count, self.complete, count))
         for frame in inpaint(completed, count, self.generator, protocol(self.config.interpolation)):
             painted.append(frame)
             advance()
@@ -183,7 +189,7 @@ class VideoInpainting(Stage[VideoInpaintingConfig]):
             interpolation=config.interpolation,
             whole_bytes=True,
         )
-        completed = complete_flows(frames, count, self._complete, config.subvideo_length)
+        completed = complete_flows(frames, count, self.complete, config.subvideo_length)
         return inpaint(completed, count, self.generator, settings)
 
     def predict(self, context: Context, folder: Path) -> Scores:

@@ -42,7 +42,9 @@ def _blob(height: int, width: int, rng: np.random.Generator) -> np.ndarray:
     return blob
 
 
-def _path(frames: int, lowest: int, furthest: int, rng: np.random.Generator) -> list[tuple[int, int]]:
+def _path(
+    frames: int, lowest: int, furthest: int, rng: np.random.Generator
+) -> list[tuple[int, int]]:
     """The blob's top and left in each frame."""
     top, left = int(rng.integers(lowest + 1)), int(rng.integers(furthest + 1))
     if rng.random() < 0.5:

@@ -62,9 +62,14 @@ class FeaturePropagation(nn.Module):
         super().__init__()
         directions = "backward_1", "forward_1"
         self.deform_align = nn.ModuleDict(
-            {d: DeformableAlignment(channels, channels, 2 * channels + 5, REACH) for d in directions}
+            {
+                d: DeformableAlignment(channels, channels, 2 * channels + 5, REACH)
+                for d in directions
+            }
         )
-        self.backbone = nn.ModuleDict({d: two_convs(2 * channels + 2, channels) for d in directions})
+        self.backbone = nn.ModuleDict(
+            {d: two_convs(2 * channels + 2, channels) for d in directions}
+        )
         self.fuse = two_convs(2 * channels + 2, channels)
 
     def forward(self, features: Tensor, masks: Tensor, flows: Flows) -> Tensor:
@@ -73,7 +78,9 @@ class FeaturePropagation(nn.Module):
         frames, swept = list(features.unbind(1)), []
         for direction, (last, links) in zip(self.backbone, sweeps(flows), strict=True):
             align, backbone = self.deform_align[direction], self.backbone[direction]
-            frames[last] = frames[last] + backbone(_join(frames[last], frames[last], masks[:, last]))
+            frames[last] = frames[last] + backbone(
+                _join(frames[last], frames[last], masks[:, last])
+            )
             for t, flow, grid, trusted in links:
                 condition = _join(frames[t], sample(frames[last], grid), flow, trusted, masks[:, t])
                 aligned = align(frames[last], condition, flow)

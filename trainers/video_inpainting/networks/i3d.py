@@ -99,7 +99,9 @@ class I3d(nn.Sequential):
     @classmethod
     def read(cls, weights: Path) -> Self:
         network = cls()
-        load_published(network, weights, "i3d_weights", "Inception I3D, as i3d_rgb_imagenet.pt does")
+        load_published(
+            network, weights, "i3d_weights", "Inception I3D, as i3d_rgb_imagenet.pt does"
+        )
         return network
 
     def describe(self, pixels: Tensor) -> np.ndarray:

@@ -108,7 +108,9 @@ def _cut(grid: Tensor) -> Tensor:
 
 def _attend(queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
     """Each is (a, b, tokens, dim)."""
-    heads = (t.flatten(0, 1).unflatten(2, (HEADS, -1)).transpose(1, 2) for t in (queries, keys, values))
+    heads = (
+        t.flatten(0, 1).unflatten(2, (HEADS, -1)).transpose(1, 2) for t in (queries, keys, values)
+    )
     return F.scaled_dot_product_attention(*heads).transpose(1, 2).reshape(queries.shape)
 
 
