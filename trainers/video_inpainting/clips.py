@@ -41,7 +41,7 @@ def _draw_clip(shot: Shot, rng: np.random.Generator, config: ClipConfig) -> dict
 
 def normalise(pixels: Tensor) -> Tensor:
     """From (..., height, width, RGB) bytes to (..., 3, height, width) in [-1, 1]."""
-    return pixels.movedim(-1, -3) / 255 * 2 - 1
+    return pixels.movedim(-1, -3).contiguous() / 255 * 2 - 1
 
 
 def to_bytes(frames: Tensor) -> Tensor:

@@ -29,7 +29,7 @@ def find_footage(dataset: Path) -> Footage:
     # Beside a sequence of frames or a video, a lone image is a thumbnail, or else the mask.
     stills = [each for each in pictures if len(each.images) == 1]
     videos = films + [each for each in pictures if len(each.images) > 1]
-    if len(videos) > 1 and not masks:
+    if len(films) > 1 and not masks:
         masks = [film for film in films if speaks_of_masks(str(film.path))]
         videos = [video for video in videos if video not in masks]
     if not masks and len(films) == 1:

@@ -12,7 +12,7 @@ from trainers.errors import DataError
 from trainers.files import Finder, inside, open_text, plain, read_lines, shown, unwrap
 from trainers.video_inpainting.config import ClipConfig
 from trainers.video_inpainting.footage import find_footage
-from trainers.video_inpainting.listing import VIDEO_SUFFIXES, Folder, Video, speaks_of_masks, walk
+from trainers.video_inpainting.listing import VIDEO_SUFFIXES, Folder, Video, walk
 
 LAYOUTS = (
     "Video files, and folders of frames, at any depth: YouTube-VOS and DAVIS as they come.",
@@ -89,9 +89,7 @@ def _video_root(dataset: Path, config: ClipConfig) -> Path:
 
 
 def _videos_in(folder: Folder) -> list[Video]:
-    if speaks_of_masks(str(folder.path)):
-        return []
-    return folder.video_files() + folder.sequences()[0]
+    return [] if folder.holds_masks else folder.video_files() + folder.sequences()[0]
 
 
 def _best_lists(lists: dict[Split, list[Path]]) -> dict[Split, Path]:

@@ -15,6 +15,8 @@ VIDEO_SUFFIXES = (
     *(".mts", ".m2ts", ".ts", ".mpg", ".mpeg", ".wmv", ".flv"),
 )
 _MASK_WORD = re.compile(r"(masks?|annotations?)(?![a-z])")
+#: masks, Annotations_480p or tennis_mask; but not a video called "man with mask".
+_MASK_FOLDER = re.compile(r"masks|annotation|(^|[_-])mask(?![a-z])")
 
 
 @dataclass(frozen=True)
@@ -58,6 +60,10 @@ class Folder:
     #: Its files, with 2.jpg before 10.jpg.
     names: Sequence[str]
 
+    @property
+    def holds_masks(self) -> bool:
+        return any(_MASK_FOLDER.search(part.lower()) for part in self.path.parts)
+
     def having(self, *suffixes: str) -> list[str]:
         return [name for name in self.names if name.lower().endswith(suffixes)]
 
@@ -67,9 +73,9 @@ class Folder:
     def sequences(self) -> tuple[list[Video], list[Video]]:
         """Its images as pictures and as masks: a sequence of each, or none."""
         images = self.having(*IMAGE_SUFFIXES)
-        masks = {name for name in images if speaks_of_masks(name)}
-        if speaks_of_masks(str(self.path)):
+        if self.holds_masks:
             return [], self._sequence(images)
+        masks = {name for name in images if speaks_of_masks(name)}
         return (
             self._sequence([name for name in images if name not in masks]),
             self._sequence([name for name in images if name in masks]),

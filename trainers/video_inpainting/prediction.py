@@ -14,6 +14,7 @@ from trainers.engine.context import Context
 from trainers.engine.trainer import Scores
 from trainers.errors import DataError
 from trainers.video_inpainting.config import SIDE_MULTIPLE, SMALLEST_SIDE, ClipConfig
+from trainers.video_inpainting.filling import fill_from_borders
 from trainers.video_inpainting.flow.estimators import build_estimator
 from trainers.video_inpainting.flow.files import flow_names, write_flow
 from trainers.video_inpainting.footage import check_mask_count, find_footage
@@ -101,8 +102,18 @@ class Prediction:
         pixels, ahead = tee(self._reduced())
         nothing = np.zeros((2, 2, *self._working[::-1]), np.float32)
         flows = chain([nothing], self._estimator(ahead))
-        for arrays in zip(pixels, self._holes(self._working), flows, strict=True):
-            yield Frame(*(torch.from_numpy(each).to(self._context.device) for each in arrays))
+        before = None
+        for image, hole, flow in zip(pixels, self._holes(self._working), flows, strict=True):
+            wider = self._on_device(dilated(hole, self._estimator.bleed))
+            pair = self._on_device(flow)
+            if before is not None and self._estimator.bleed:
+                # The holes would otherwise inherit the motion of what is to be removed.
+                pair = fill_from_borders(pair, torch.stack([before, wider])[:, None])
+            before = wider
+            yield Frame(self._on_device(image), self._on_device(hole), pair)
+
+    def _on_device(self, array: np.ndarray) -> Tensor:
+        return torch.from_numpy(array).to(self._context.device)
 
     def write_video(
         self, painted: Iterator[Tensor], folder: Path, fps: float, save_frames: bool

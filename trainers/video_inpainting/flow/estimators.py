@@ -45,6 +45,8 @@ RAFT_NAMES = (
 class Estimator(Protocol):
     #: Differs if the flow does.
     name: str
+    #: How many pixels beyond an object its motion shows in the flow.
+    bleed: int
 
     def __call__(self, frames: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
         """For each two neighbours, (2, 2, height, width): forward, then backward flow."""
@@ -52,6 +54,7 @@ class Estimator(Protocol):
 
 class Dis:
     name = "dis-medium"
+    bleed = 12
 
     def __init__(self, threads: int) -> None:
         self._threads = threads
@@ -70,6 +73,8 @@ class Dis:
 
 
 class Raft:
+    bleed = 0
+
     def __init__(self, weights: Path | None, iterations: int, device: torch.device) -> None:
         tensors = _renamed(read_tensors(weights)) if weights else _download_raft()
         size = "large" if "mask_predictor.conv.weight" in tensors else "small"

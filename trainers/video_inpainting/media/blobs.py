@@ -35,7 +35,8 @@ def _blob(height: int, width: int, rng: np.random.Generator) -> np.ndarray:
     t = np.linspace(0, 1, POINTS_PER_CURVE)
     weights = np.stack([math.comb(3, i) * t**i * (1 - t) ** (3 - i) for i in range(4)], axis=1)
     outline = np.concatenate([weights @ points[at : at + 4] for at in range(0, 3 * curves, 3)])
-    outline *= canvas * SPAN / (1.1 * np.ptp(points))
+    # Filling takes in the outline itself, which adds a pixel.
+    outline *= (canvas * SPAN - 1) / (1.1 * np.ptp(points))
     pixels = (outline - outline.min(axis=0)).round().astype(np.int32)
     blob = np.zeros(pixels.max(axis=0)[::-1] + 1, np.uint8)
     cv2.fillPoly(blob, [pixels], (1,))

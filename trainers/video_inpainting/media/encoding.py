@@ -49,6 +49,7 @@ def _rewrite_film(video: Video, repaint: Repaint, out: "OutputContainer") -> Non
         first = next(source.decode(video=0))
     with open_film(video) as source:
         picture, upright = source.streams.video[0], Upright(first)
+        unbiased = Upright(first, unbiased=True)
         assert picture.time_base
         rate = picture.average_rate or picture.guessed_rate or 1 / picture.time_base
         encoder = Encoder(out, upright(first), rate, picture.time_base, first)
@@ -68,7 +69,11 @@ def _rewrite_film(video: Video, repaint: Repaint, out: "OutputContainer") -> Non
                 # An AVI's frames come in the right order with the times of the wrong one.
                 timed = frame.pts is not None and source.format.name != "avi"
                 time = (frame.pts or 0) - round(offset) if timed else None
-                encoder.write(repaint(upright(frame)), time, frame.duration or usual)
+                pixels = upright(frame)
+                painted = repaint(pixels)
+                # Or the whole video would darken each time that it is worked on.
+                result = np.where(painted == pixels, unbiased(frame), painted)
+                encoder.write(result, time, frame.duration or usual)
         encoder.finish()
         for sound in sounds.values():
             sound.finish()

@@ -64,11 +64,17 @@ def open_film(video: Video) -> Iterator["InputContainer"]:
 
 
 class Upright:
-    """Converts a film's frames to RGB at the first one's size, turned as its metadata says."""
+    """Converts a film's frames to RGB at the first one's size, turned as its metadata says.
 
-    def __init__(self, first: "VideoFrame") -> None:
-        from av.video.reformatter import VideoReformatter
+    The bytes are those that other programs get from FFmpeg. They are a level too dark, which
+    `unbiased` avoids.
+    """
 
+    def __init__(self, first: "VideoFrame", *, unbiased: bool = False) -> None:
+        from av.video.reformatter import Interpolation, VideoReformatter
+
+        exact = Interpolation.POINT | Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INT
+        self._flags = exact if unbiased else None
         self._size, self._converter = (first.width, first.height), VideoReformatter()
         matrix = first.side_data.get("DISPLAYMATRIX")
         # It takes a stored pixel (x, y) to (a x + c y, b x + d y).
@@ -79,7 +85,9 @@ class Upright:
         ]
 
     def __call__(self, frame: "VideoFrame") -> np.ndarray:
-        rgb = self._converter.reformat(frame, *self._size, "rgb24", threads=1).to_ndarray()
+        rgb = self._converter.reformat(
+            frame, *self._size, "rgb24", interpolation=self._flags, threads=1
+        ).to_ndarray()
         return np.ascontiguousarray(
             np.flip(rgb.swapaxes(0, 1) if self.transposed else rgb, self._mirrored)
         )

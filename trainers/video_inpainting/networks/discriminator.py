@@ -20,7 +20,7 @@ class Discriminator(nn.Module):
             pad = 1 if kind == "3d" and not self.conv else padding
             self.conv.extend([nn.Conv3d(inputs, outputs, kernel, stride, pad, bias=False), leaky()])
         self.conv.append(nn.Conv3d(channels[-1], channels[-1], kernel, stride, padding))
-        initialise(self, width_factor)
+        initialise(self, published=width_factor >= 1)
         for layer in list(self.conv)[:-1:2]:
             nn.utils.spectral_norm(layer)
 

@@ -13,6 +13,7 @@ from trainers.video_inpainting.networks.layers import (
     UpConv,
     channels_last,
     conv,
+    initialise,
     leaky,
     scaled,
     stack_frames,
@@ -139,6 +140,7 @@ class FlowCompleter(nn.Module):
         self.upsample = _decoder(half, 2)
         self.edgeDetector = EdgeHead(edge)
         if start_from_fill:
+            initialise(self, published=False)
             zero(self.upsample[-1])
 
     def forward(self, flows: Flows, masks: Tensor) -> Completion:
@@ -156,7 +158,7 @@ class FlowCompleter(nn.Module):
             return self._run(flow * (1 - masks), masks)
         filled = fill_from_borders(flow, masks)
         # The right correction does not depend on how fast the camera pans.
-        return filled + self._run(filled - filled.mean((-2, -1), keepdim=True), masks)
+        return filled + masks * self._run(filled - filled.mean((-2, -1), keepdim=True), masks)
 
     def _run(self, flow: Tensor, masks: Tensor) -> Tensor:
         clips = len(flow)

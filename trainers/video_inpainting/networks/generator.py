@@ -102,8 +102,9 @@ class Encoded(NamedTuple):
     features: Tensor
     #: The hole, and what propagation left of it, at the size of the features.
     masks: Tensor
-    #: The frame that the encoder saw.
+    #: The frame that the encoder saw, and its hole.
     start: Tensor
+    hole: Tensor
 
 
 class Generator(nn.Module):
@@ -129,7 +130,7 @@ class Generator(nn.Module):
         )
         self.feat_prop_module = FeaturePropagation(channels)
         self.transformers = Transformer(dim, fused, blocks)
-        initialise(self, width_factor)
+        initialise(self, published=width_factor >= 1 and not start_from_fill)
         if start_from_fill:
             zero(self.decoder[-1])
 
@@ -138,14 +139,15 @@ class Generator(nn.Module):
         start = fill_from_borders(frames, unfilled) if self.start_from_fill else frames
         both = torch.cat([masks, unfilled], 2)
         features = self.encoder(_join(start.flatten(0, 1), both.flatten(0, 1)))
-        return Encoded(features.unflatten(0, frames.shape[:2]), both[..., ::SCALE, ::SCALE], start)
+        reduced = both[..., ::SCALE, ::SCALE]
+        return Encoded(features.unflatten(0, frames.shape[:2]), reduced, start, masks > 0)
 
     def decode(self, encoded: Encoded, flows: Flows) -> Tensor:
         """The frames that the flows join come first; any others are references.
 
         Returns frames in about [-1, 1]: all in training, else without the references.
         """
-        features, masks, start = encoded
+        features, masks, start, hole = encoded
         clips, time, _, height, width = features.shape
         local = flows.forward.shape[1] + 1
         shown = time if self.training else local
@@ -160,7 +162,7 @@ class Generator(nn.Module):
         composed = self.sc["bias_conv"](self.sc["embedding"](tokens, (height, width)))
         drawn: Tensor = self.decoder(channels_last(features + composed)).float().tanh()
         drawn = drawn.unflatten(0, (clips, shown))
-        return start[:, :shown] + drawn if self.start_from_fill else drawn
+        return start[:, :shown] + drawn * hole[:, :shown] if self.start_from_fill else drawn
 
     def forward(self, frames: Tensor, masks: Tensor, unfilled: Tensor, flows: Flows) -> Tensor:
         return self.decode(self.encode(frames, masks, unfilled), flows)

@@ -14,6 +14,8 @@ from trainers.video_inpainting.flow.warping import positions
 #: Channel counts are multiples of this, which is also the size of a deformable offset group.
 CHANNEL_GRAIN = 8
 TAPS = 9
+#: Keeps the size of a signal through a convolution and its leaky ReLU.
+CONV_GAIN = 1.3
 PUBLISHED_DEVIATION = 0.02
 
 
@@ -38,15 +40,19 @@ def zero(layer: nn.Module) -> None:
         nn.init.zeros_(parameter)
 
 
-def initialise(network: nn.Module, width_factor: float) -> None:
-    """The published deviation suits the published width; a narrower network would stay grey."""
+def initialise(network: nn.Module, *, published: bool) -> None:
+    """The published deviation suits only the published width, so others go by the fan-in."""
     for layer in network.modules():
         if isinstance(layer, nn.Conv2d | nn.Conv3d | nn.Linear):
             fan_in = layer.weight[0].numel()
-            deviation = PUBLISHED_DEVIATION if width_factor >= 1 else fan_in**-0.5
+            gain = 1 if isinstance(layer, nn.Linear) else CONV_GAIN
+            deviation = PUBLISHED_DEVIATION if published else gain / math.sqrt(fan_in)
             nn.init.normal_(layer.weight, std=deviation)
             if layer.bias is not None:
                 nn.init.zeros_(layer.bias)
+    for layer in network.modules():
+        if isinstance(layer, DeformableAlignment) and not published:
+            zero(layer.conv_offset[-1])
 
 
 def load_published(network: nn.Module, path: Path, key: str, what: str) -> None:
@@ -75,7 +81,7 @@ class UpConv(nn.Module):
 
     def forward(self, images: Tensor) -> Tensor:
         # Autocast on a GPU would make the largest tensors of the network fp32.
-        with torch.autocast(images.device.type, enabled=False):
+        with torch.autocast("cuda", enabled=False):
             larger = F.interpolate(images, scale_factor=2, mode="bilinear", align_corners=True)
         result: Tensor = self.conv(larger)
         return result
