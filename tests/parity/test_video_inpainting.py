@@ -366,7 +366,7 @@ def test_a_long_video_in_chunks(second_stage, long_video):
 
 @torch.no_grad()
 def test_the_evaluation_of_a_long_video(second_stage, long_video):
-    measured = second_stage.eval().measure(long_video, lambda: None)
+    measured = second_stage.eval().measure(long_video)
     wanted = VALUES["long_video"]["evaluation"]
     assert measured.values["psnr"].tolist() == approx(wanted["psnr"], abs=0.01)
     assert measured.values["ssim"].tolist() == approx(wanted["ssim"], abs=1e-4)

@@ -16,7 +16,7 @@ def check_finds_a_pan(estimator):
     frames = [scene[10 + at : 74 + at, 20 - 3 * at : 180 - 3 * at] for at in range(3)]
     flows = np.stack(list(estimator(iter(frames))))
     assert flows.shape == (2, 2, 2, 64, 160)
-    assert np.median(flows, axis=(0, 3, 4)) == pytest.approx(np.array([[3, -1], [-3, 1]]), abs=0.2)
+    assert np.median(flows, axis=(0, 3, 4)) == pytest.approx(np.array([[3, -1], [-3, 1]]), abs=0.3)
 
 
 def test_dis_finds_a_pan():

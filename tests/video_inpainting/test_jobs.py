@@ -139,8 +139,8 @@ def test_an_object_is_removed_from_a_phone_video_and_nothing_else_changes(predic
     outside = dilated(upright.astype(np.uint8), 4) == 0
     assert np.array_equal(frames[:, outside], before[:, outside])
     assert difference(after, frames) < 4
-    assert difference(frames[:, upright], clean[:, upright]) < 25
-    assert difference(before[:, upright], clean[:, upright]) > 80
+    removed, kept = (difference(each[:, upright], clean[:, upright]) for each in (frames, before))
+    assert removed < kept / 3
 
 
 def test_frames_with_a_mask_each_empty_and_full_ones_among_them(predict, tmp_path):

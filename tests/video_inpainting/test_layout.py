@@ -77,6 +77,10 @@ def test_any_folder_of_videos_is_trained_on_whatever_they_are_called(tmp_path):
     assert splits(tmp_path) == {"train": names}
 
 
+def test_a_video_that_is_called_test_is_not_trained_on(tmp_path):
+    assert splits(tree(tmp_path, "train/", "Test.mp4")) == {"test": ["Test"], "train": ["train"]}
+
+
 def test_two_copies_of_the_videos_need_a_choice(tmp_path):
     tree(davis(tmp_path), "JPEGImages/1080p/bear/")
     with pytest.raises(DataError, match="JPEGImages/480p/bear and JPEGImages/1080p/bear"):

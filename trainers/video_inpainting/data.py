@@ -12,7 +12,6 @@ import numpy as np
 from trainers.config import Split
 from trainers.engine.batches import cut
 from trainers.engine.context import Context
-from trainers.engine.data_report import Source
 from trainers.engine.splits import hold_out
 from trainers.engine.trainer import Prepared
 from trainers.errors import DataError
@@ -66,20 +65,21 @@ class Data:
 
 
 def prepare_data(config: ClipConfig, context: Context) -> Prepared[Data]:
-    layout = find_layout(context.dataset, config)
-    store, training = Store(config, layout, context), context.task.kind == "train"
+    layout, training = find_layout(context.dataset, config), context.task.kind == "train"
+    _report_lists(layout, context)
     if training and not layout.splits["train"]:
-        missing = "".join(f"; no video is {name}" for _, name in layout.missing[:1])
+        missing = "".join(f"; no video is called {name}" for name in layout.missing[:1])
         raise DataError(f"the dataset has no videos to train on{missing}")
+    store = Store(config, layout, context)
     videos: dict[Split, list[Stored]] = {}
     fingerprint = {"flow": store.flow_source}
     for split in _needed(layout, config, training):
-        source = _report(layout, split, context)
         stored = store.add_flows(store.decode(layout.splits[split]))
         fingerprint |= {f"{split} videos": _names(stored), f"{split} pixels": _pixels(stored)}
-        if split == "train" and not training and _is_new(stored, context):
+        unsplit = not layout.splits["test"] and not layout.splits["validation"]
+        if not training and unsplit and _is_new(stored, context):
             split = config.split or "test"
-        videos[split] = _usable(stored, split, config, source)
+        videos[split] = _usable(stored, split, config, context)
     if "train" in videos and not layout.splits["validation"]:
         pool = videos["train"]
         kept, held = hold_out(len(pool), config, MOST_HELD_OUT)
@@ -98,10 +98,11 @@ def prepare_data(config: ClipConfig, context: Context) -> Prepared[Data]:
 
 def _needed(layout: Layout, config: ClipConfig, training: bool) -> list[Split]:
     """An evaluation prepares only the videos that it scores."""
-    present = [split for split in ("test", "validation", "train") if layout.splits[split]]
+    order: list[Split] = ["test", "validation", "train"]
+    present = [split for split in order if layout.splits[split]]
     if training:
         return present
-    if config.split in present:
+    if config.split and config.split in present:
         return [config.split]
     return [split for split in present if config.split is None or split == "train"][:1]
 
@@ -113,33 +114,39 @@ def _is_new(videos: list[Stored], context: Context) -> bool:
     return bool(trained != _names(videos))
 
 
-def _report(layout: Layout, split: Split, context: Context) -> Source:
-    source = context.report.source(f"{split} videos")
-    for name in (name for listed, name in layout.missing if listed == split):
-        source.skip("listed but not found", name)
-    if split == "train":
+def _report_lists(layout: Layout, context: Context) -> None:
+    if layout.missing or layout.unlisted:
+        source = context.report.source("lists")
+        source.used = sum(map(len, layout.splits.values()))
+        for name in layout.missing:
+            source.skip("listed but not found", name)
         for video in layout.unlisted:
             source.skip("in no split", str(video))
-    for video in layout.splits[split]:
-        for stray in video.strays:
-            source.skip("stray images", str(video.path / stray))
-    return source
+    if layout.missing:
+        context.notice(f"listed videos not found: {len(layout.missing)}, first {layout.missing[0]}")
 
 
-def _usable(videos: list[Stored], split: Split, config: ClipConfig, source: Source) -> list[Stored]:
+def _usable(
+    videos: list[Stored], split: Split, config: ClipConfig, context: Context
+) -> list[Stored]:
     """Training goes on without a bad video. A score without one would not be the dataset's."""
+    source = context.report.source(f"{split} videos")
     shortest = config.clip_frames + 1 if split == "train" else 2
-    usable = []
+    usable, problems = [], []
     for each in videos:
         if each.error and split != "train":
             raise DataError(each.error)
-        if each.error:
-            source.skip("unreadable", each.error)
-        elif each.frames < shortest:
-            source.skip("too short", f"{each.video} has {each.frames} of {shortest} frames needed")
+        for stray in each.video.strays:
+            source.skip("stray images", str(each.video.path / stray))
+        if each.error or each.frames < shortest:
+            short = f"{each.video} has {each.frames} of {shortest} frames needed"
+            problems.append(each.error or short)
+            source.skip("unreadable" if each.error else "too short", problems[-1])
         else:
             usable.append(each)
     source.use(len(usable))
+    if problems:
+        context.notice(f"{split} videos left out: {len(problems)}, first because {problems[0]}")
     return usable
 
 

@@ -1,6 +1,5 @@
 """Scoring completed flow and inpainted frames by the published protocol."""
 
-import json
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,6 +10,7 @@ from torch import Tensor
 
 from trainers.engine.frechet import frechet_distance
 from trainers.engine.trainer import Scores
+from trainers.files import write_json_lines
 from trainers.video_inpainting.config import LONGEST_SHOT
 from trainers.video_inpainting.data import Shot
 from trainers.video_inpainting.media.masks import dilated
@@ -53,7 +53,8 @@ class Measured:
         self.holed[name] = torch.stack([mask.any() for mask in masks]).bool().cpu().numpy()
 
     def add_flows(self, completed: list[Frame], truth: list[Frame]) -> None:
-        errors, masks = [], []
+        errors: list[Tensor] = []
+        masks: list[Tensor] = []
         for before, frame, true in zip(completed, completed[1:], truth[1:], strict=False):
             errors += endpoint_errors(frame.flows, true.flows)
             masks += before.mask, frame.mask
@@ -82,10 +83,9 @@ def summarise(shots: list[Measured]) -> Scores:
 
 
 def write_scores(file: Path, shots: list[Shot], measured: list[Measured]) -> None:
-    with open(file, "w") as out:
-        for shot, each in zip(shots, measured, strict=True):
-            place = {"first_frame": shot.frames.start, "frames": len(shot.frames)}
-            print(
-                json.dumps({"video": str(shot.stored.video), **place, **summarise([each])}),
-                file=out,
-            )
+    places = (
+        {"video": str(s.stored.video), "first_frame": s.frames.start, "frames": len(s.frames)}
+        for s in shots
+    )
+    rows = zip(places, measured, strict=True)
+    write_json_lines(file, ({**place, **summarise([each])} for place, each in rows))

@@ -1,6 +1,6 @@
 """The first stage: training the network that completes flow inside holes."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -86,14 +86,15 @@ class FlowCompletion(Stage[FlowCompletionConfig]):
         completed: Flows = self.flow_completer(flows, masks).completed
         return completed
 
-    def measure(self, frames: list[Frame], advance: Callable[[], None]) -> Measured:
+    def measure(self, frames: list[Frame]) -> Measured:
         measured, count = Measured(), len(frames)
         measured.add_flows(list(complete_flows(frames, count, self.complete, count)), frames)
         return measured
 
     def predict(self, context: Context, folder: Path) -> Scores:
         job, length = Prediction(self.config, context), self.config.subvideo_length
-        job.write_flows(complete_flows(job.frames(), job.count, self.complete, length), folder)
+        with self.calling(job.advance):
+            job.write_flows(complete_flows(job.frames(), job.count, self.complete, length), folder)
         return job.summary()
 
     def preview(self, context: Context) -> Mapping[str, Media]:

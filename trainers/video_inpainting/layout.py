@@ -16,7 +16,7 @@ from trainers.video_inpainting.listing import VIDEO_SUFFIXES, Folder, Video, wal
 
 LAYOUTS = (
     "Video files, and folders of frames, at any depth: YouTube-VOS and DAVIS as they come.",
-    "Splits: train.json and test.json, train.txt and val.txt, or folders called train, valid, test.",
+    "Splits: train.json and test.json, train.txt and val.txt, or folders train, valid and test.",
     "test_masks/<video>/ holds the holes that a video is scored on; by default they are random.",
     "For predict: one video file or folder of frames, with mask.png or a folder masks/.",
 )
@@ -43,7 +43,7 @@ class Layout:
     #: Videos that the lists leave out.
     unlisted: list[Video] = field(default_factory=list)
     #: Names in a list that no video has, each with its list.
-    missing: list[tuple[Split, str]] = field(default_factory=list)
+    missing: list[str] = field(default_factory=list)
 
 
 def check_dataset(kind: Kind, config: ClipConfig, dataset: Path | None) -> None:
@@ -117,7 +117,7 @@ def _assign(layout: Layout, videos: list[Video], lists: dict[Split, Path]) -> No
     for split, file in lists.items():
         for name in _read_list(file, named):
             if name not in named:
-                layout.missing.append((split, f"{shown(file)}: {name!r}"))
+                layout.missing.append(f"{name!r} of {shown(file)}")
             elif listed.setdefault(name, split) != split:
                 raise DataError(
                     f"{name!r} is in both {shown(lists[listed[name]])} and {shown(file)}; "
@@ -131,13 +131,14 @@ def _assign(layout: Layout, videos: list[Video], lists: dict[Split, Path]) -> No
                 "set config.video_root to the folder that holds the videos to use",
                 "config.video_root",
             )
+    masked = layout.masks.keys() & named.keys()
     for video in videos:
         name = plain(video.name)
-        chosen = listed.get(name) or _split_of(video.path.parent)
+        chosen = listed.get(name) or _split_of(video.path.parent) or SPLITS.get(name)
         # Published protocols test on whatever has test masks, DAVIS's validation videos too.
-        if name in layout.masks and chosen != "train":
+        if name in masked and chosen != "train":
             chosen = "test"
-        elif not layout.masks.keys().isdisjoint(named) and chosen == "test":
+        elif masked and chosen == "test":
             chosen = None
         elif name not in listed and chosen in (None, "train"):
             chosen = None if "train" in lists else "train"

@@ -66,7 +66,7 @@ def _ternary(frames: Tensor) -> Tensor:
     red, green, blue = frames.split(1, dim=2)
     grey = 255 * (LUMA[0] * red + LUMA[1] * green + LUMA[2] * blue)
     contrast = torch.cat([near for at, near in _neighbours(grey).items() if any(at)], 2) - grey
-    return contrast * (0.81 + contrast.square()).rsqrt()
+    return torch.mul(contrast, (0.81 + contrast.square()).rsqrt())
 
 
 def balanced_bce(predicted: Tensor, edges: Tensor) -> Tensor:

@@ -19,7 +19,7 @@ from trainers.video_inpainting.flow.estimators import build_estimator
 from trainers.video_inpainting.flow.files import flow_names, write_flow
 from trainers.video_inpainting.footage import check_mask_count, find_footage
 from trainers.video_inpainting.media.encoding import rewrite
-from trainers.video_inpainting.media.frames import count_frames, read_frames
+from trainers.video_inpainting.media.frames import read_frames
 from trainers.video_inpainting.media.masks import Size, covering, dilated, read_masks, stretched
 from trainers.video_inpainting.streaming import Frame
 
@@ -36,26 +36,43 @@ def working_size(size: Size, max_side: int) -> Size:
 
 
 class Prediction:
-    """The source is decoded once for the networks and once for the result, so that no frame
-    waits in memory at its full size."""
+    """The source is decoded again for the result, so no frame waits in memory at full size."""
 
     def __init__(self, config: ClipConfig, context: Context) -> None:
         self._config, self._context = config, context
         footage = find_footage(context.dataset)
         self._video, self._masks = footage.video, footage.masks
-        self.count = count_frames(self._video, context.advance)
-        self._mask_count = count_frames(self._masks, context.advance)
+        self._size = _size(next(read_frames(self._video)))
+        # A first reading finds a bad file at once, and a film's header often miscounts.
+        self.count = self._count(self._of_one_size())
+        self._mask_count = self._count(read_masks(self._masks))
         check_mask_count(self._video, self.count, self._masks, self._mask_count)
         for each, used in (self._video, self.count), (self._masks, self._mask_count):
             source = context.report.source(str(each))
             source.use(used)
             for stray in each.strays:
                 source.skip("stray images", stray)
-        self._size = _size(next(read_frames(self._video)))
         self._working = working_size(self._size, config.max_side)
         self._estimator = build_estimator(config, context)
         self._done = 0
         self._warn()
+
+    def _count(self, images: Iterator[np.ndarray]) -> int:
+        count = 0
+        for _ in images:
+            count += 1
+            self._context.advance()
+        return count
+
+    def _of_one_size(self) -> Iterator[np.ndarray]:
+        for number, pixels in enumerate(read_frames(self._video, self._context.task.threads)):
+            if _size(pixels) != self._size:
+                raise DataError(
+                    "{} is {}×{}, but the first frame is {}×{}; give frames of one size".format(
+                        self._video.shown(number), *_size(pixels), *self._size
+                    )
+                )
+            yield pixels
 
     def _warn(self) -> None:
         if self._config.flow == "stored":
@@ -87,13 +104,7 @@ class Prediction:
         return repeat(next(grown), self.count) if self._mask_count == 1 else grown
 
     def _reduced(self) -> Iterator[np.ndarray]:
-        for number, pixels in enumerate(read_frames(self._video)):
-            if _size(pixels) != self._size:
-                raise DataError(
-                    "{} is {}×{}, but the first frame is {}×{}; give frames of one size".format(
-                        self._video.shown(number), *_size(pixels), *self._size
-                    )
-                )
+        for pixels in read_frames(self._video):
             self.advance()
             # A wider filter would smear what is in the hole over its border.
             yield cv2.resize(pixels, self._working, interpolation=cv2.INTER_AREA)

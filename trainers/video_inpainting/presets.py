@@ -17,7 +17,7 @@ _FILL: dict[str, Any] = {
     "schedule": {"name": "cosine", "warmup": "2%"},
     "evaluate_every": "10%",
 }
-_DEFAULT = _FILL | {"steps": 50_000, "batch_size": 8}
+_DEFAULT = _FILL | {"steps": 100_000, "batch_size": 4}
 _SMALL = _FILL | {
     "batch_size": 1,
     "width_factor": 0.25,
@@ -60,7 +60,7 @@ FLOW_PRESETS: Presets = {
     | {"evaluate_every": 5000},
 }
 INPAINTING_PRESETS: Presets = {
-    "default": _DEFAULT | _adam(1e-4) | {"interpolation": "bilinear", "accumulate": 8},
+    "default": _DEFAULT | _adam(1e-4) | {"interpolation": "bilinear"},
     "tiny": _TINY | {"blocks": 2, "reference_frames": 1, "interpolation": "bilinear"},
     "small": _SMALL
     | {

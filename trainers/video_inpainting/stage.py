@@ -1,11 +1,13 @@
 """What the trainers of both stages share."""
 
 from abc import abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
+from torch import nn
 
 from trainers.config import Split
 from trainers.engine.batches import Batch, Draws, Keys, moved, shuffled
@@ -15,6 +17,7 @@ from trainers.video_inpainting.clips import draw_batch
 from trainers.video_inpainting.config import ClipConfig
 from trainers.video_inpainting.data import Data, prepare_data
 from trainers.video_inpainting.evaluation import Measured, load_frames, summarise, write_scores
+from trainers.video_inpainting.networks.generator import Encoder
 from trainers.video_inpainting.streaming import Frame
 
 ConfigT = TypeVar("ConfigT", bound=ClipConfig)
@@ -39,18 +42,27 @@ class Stage(Trainer[ConfigT, Data]):
         rng = np.random.default_rng(self.config.split_seed)
         return moved(draw_batch([shot], [rng], self.config), context.device)
 
+    @contextmanager
+    def calling(self, advance: Callable[[], None]) -> Iterator[None]:
+        """A pass over many frames can take minutes, so the networks report from inside it."""
+        with ExitStack() as hooks:
+            for module in self.modules():
+                if isinstance(module, nn.Sequential | Encoder):
+                    hooks.enter_context(module.register_forward_hook(lambda *_: advance()))
+            yield
+
     @abstractmethod
-    def measure(self, frames: list[Frame], advance: Callable[[], None]) -> Measured:
-        """Score one shot, calling `advance` often."""
+    def measure(self, frames: list[Frame]) -> Measured:
+        """Score one shot."""
 
     def evaluate(self, split: Split, context: Context, folder: Path | None) -> Scores:
-        shots = self.data.splits[split]
-        measured = context.spread(
-            lambda shot: self.measure(
-                load_frames(shot, self.config.mask_dilation, context.device), context.advance
-            ),
-            shots,
-        )
+        shots, dilation = self.data.splits[split], self.config.mask_dilation
+
+        def work(at: int) -> Measured:
+            with self.calling(lambda: context.advance(at, len(shots))):
+                return self.measure(load_frames(shots[at], dilation, context.device))
+
+        measured = context.spread(work, range(len(shots)))
         if folder:
             write_scores(folder / "videos.jsonl", shots, measured)
         return summarise(measured) | {"flow_estimator": self.data.flow_source}

@@ -1,6 +1,6 @@
 """The second stage: training the generator, and inpainting with it."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -86,15 +86,11 @@ class VideoInpainting(Stage[VideoInpaintingConfig]):
     def load_weights(self, weights: Weights) -> list[str]:
         self._take(weights, "generator", "flow_completer")
         config, theirs = self.config, weights.about["facts"]["discriminator"]
-        if self.discriminator is None or config.discriminator_weights:
-            return []
-        if not config.warm_discriminator:
-            return []
-        if theirs != config.discriminator:
-            return [
-                f"the weights hold no {config.discriminator} discriminator; it starts untrained"
-            ]
-        self._take(weights, "discriminator")
+        wanted = self.discriminator is not None and config.warm_discriminator
+        if wanted and theirs == config.discriminator:
+            self._take(weights, "discriminator")
+        elif wanted and not config.discriminator_weights:
+            return [f"the weights hold no {config.discriminator} discriminator, so it starts anew"]
         return []
 
     def load_pretrained(self, context: Context) -> None:
@@ -115,6 +111,12 @@ class VideoInpainting(Stage[VideoInpaintingConfig]):
             self.lpips = Lpips.read(file)
             self.freeze("lpips", saved=False)
         if judge := read_reference(context, "discriminator_weights"):
+            if (theirs := judge.about["facts"]["discriminator"]) != self.config.discriminator:
+                raise JobError(
+                    "weights_mismatch",
+                    f"config.discriminator is {self.config.discriminator}, but that of "
+                    f"config.discriminator_weights is {theirs}",
+                )
             self._take(judge, "discriminator")
 
     def optimizers(self) -> Mapping[str, Optim]:
@@ -166,12 +168,11 @@ class VideoInpainting(Stage[VideoInpaintingConfig]):
             values |= {"discriminator_real": real, "discriminator_fake": fake}
         return {"loss": loss, **values}
 
-    def measure(self, frames: list[Frame], advance: Callable[[], None]) -> Measured:
-        measured, count, painted = Measured(), len(frames), []
+    def measure(self, frames: list[Frame]) -> Measured:
+        measured, count = Measured(), len(frames)
         completed = list(complete_flows(frames, count, self.complete, count))
-        for frame in inpaint(completed, count, self.generator, protocol(self.config.interpolation)):
-            painted.append(frame)
-            advance()
+        settings = protocol(self.config.interpolation)
+        painted = list(inpaint(completed, count, self.generator, settings))
         measured.add_frames(painted, frames)
         measured.add_flows(completed, frames)
         if self.i3d:
@@ -195,7 +196,8 @@ class VideoInpainting(Stage[VideoInpaintingConfig]):
     def predict(self, context: Context, folder: Path) -> Scores:
         job = Prediction(self.config, context)
         painted = self.inpaint_stream(job.frames(), job.count)
-        job.write_video(painted, folder, self.config.fps, self.config.save_frames)
+        with self.calling(job.advance):
+            job.write_video(painted, folder, self.config.fps, self.config.save_frames)
         return job.summary()
 
     def preview(self, context: Context) -> Mapping[str, Media]:

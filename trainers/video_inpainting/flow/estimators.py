@@ -145,7 +145,8 @@ def _download_raft() -> dict[str, Tensor]:
         raise JobError(
             "download_failed",
             f"cannot get RAFT's weights from PyTorch ({error}). Without internet, upload them with "
-            "PUT /models/{name} and give that name as config.raft_weights, or set config.flow to dis",
+            "PUT /models/{name} and give that name as config.raft_weights, "
+            "or set config.flow to dis",
         ) from error
 
 

@@ -45,7 +45,7 @@ def sample(images: Tensor, grid: Tensor, mode: str = "bilinear") -> Tensor:
 def warp(images: Tensor, flow: Tensor) -> Tensor:
     """Each pixel takes the value that its flow points to. Both may have a time axis."""
     warped = sample(images.flatten(0, -4), sampling_grid(flow).flatten(0, -4))
-    return warped.unflatten(0, images.shape[:-3])
+    return torch.unflatten(warped, 0, images.shape[:-3])
 
 
 def consistent(flow: Tensor, opposite: Tensor) -> Tensor:

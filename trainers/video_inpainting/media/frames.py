@@ -1,7 +1,7 @@
 """Decoding frames as a viewer shows them."""
 
 import errno
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
@@ -80,9 +80,9 @@ class Upright:
         # It takes a stored pixel (x, y) to (a x + c y, b x + d y).
         a, b, _, c, d = np.frombuffer(bytes(matrix), np.int32)[:5] if matrix else (1, 0, 0, 0, 1)
         self.transposed = bool(abs(b) > abs(a))
-        self._mirrored = [
+        self._mirrored = tuple(
             axis for axis, sign in enumerate((b, c) if self.transposed else (d, a)) if sign < 0
-        ]
+        )
 
     def __call__(self, frame: "VideoFrame") -> np.ndarray:
         rgb = self._converter.reformat(
@@ -93,36 +93,17 @@ class Upright:
         )
 
 
-def decode_film(video: Video, container: "InputContainer") -> Iterator["VideoFrame"]:
-    frames = container.decode(video=0)
-    for number in count():
-        with blaming(video.shown(number)):
-            frame = next(frames, None)
-        if frame is None and not number:
-            raise DataError(f"{video} holds no frames; replace or remove it")
-        if frame is None:
-            return
-        yield frame
-
-
-def count_frames(video: Video, advance: Callable[[], None]) -> int:
-    """By decoding a film, since what its header says is often wrong."""
-    if video.images:
-        return len(video.images)
-    with open_film(video) as container:
-        frames = 0
-        for _ in decode_film(video, container):
-            frames += 1
-            advance()
-        return frames
-
-
 def film_frames(video: Video) -> Iterator[np.ndarray]:
     with open_film(video) as container:
-        upright = None
-        for frame in decode_film(video, container):
+        frames, upright = container.decode(video=0), None
+        for number in count():
+            with blaming(video.shown(number)):
+                if (frame := next(frames, None)) is None:
+                    break
             upright = upright or Upright(frame)
             yield upright(frame)
+    if upright is None:
+        raise DataError(f"{video} holds no frames; replace or remove it")
 
 
 def read_frames(video: Video, threads: int = 0) -> Iterator[np.ndarray]:

@@ -31,7 +31,7 @@ def read_masks(masks: Video) -> Iterator[np.ndarray]:
 def _holes(image: Image.Image, *, lossy: bool) -> np.ndarray:
     """Whatever is not black; or, on a transparent layer, whatever was painted."""
     if image.mode.startswith(("I", "F")):
-        return (np.asarray(image) != 0).astype(np.uint8)
+        return np.array(np.asarray(image) != 0, np.uint8)
     rgba = np.asarray(image.convert("RGBA"))
     painted = (rgba[..., 3] > 0).astype(np.uint8)
     coloured = _above_noise(rgba) if lossy else _brightest(rgba) > 0

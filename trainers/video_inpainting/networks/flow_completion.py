@@ -23,6 +23,7 @@ from trainers.video_inpainting.networks.layers import (
 
 #: How far an alignment may look, in cells of an eighth of the frame.
 REACH = 5
+FRAMES_DECODED_TOGETHER = 24
 
 
 class FrameConv(nn.Conv3d):
@@ -113,7 +114,7 @@ class EdgeHead(nn.Module):
         projected = self.projection(channels_last(flow.flatten(0, 1)))
         mixed = F.leaky_relu(projected + self.mid_layer_2(self.mid_layer_1(projected)))
         logits: Tensor = self.out_layer(mixed)
-        return logits.float().sigmoid().unflatten(0, flow.shape[:2])
+        return torch.unflatten(logits.float().sigmoid(), 0, flow.shape[:2])
 
 
 class Completion(NamedTuple):
@@ -166,8 +167,13 @@ class FlowCompleter(nn.Module):
         halved = self.downsample(channels_last(F.pad(inputs, (2, 2, 2, 2), "replicate")))
         skip = self.encoder1(halved, clips)
         deep = self.feat_prop_module(self.mid_dilation(self.encoder2(skip, clips)), clips)
-        predicted: Tensor = self.upsample(self.decoder1(self.decoder2(deep) + skip))
-        return predicted.float().unflatten(0, (clips, -1))
+        # Without gradients, the decoder's large maps need not all exist at once.
+        together = len(deep) if self.training else FRAMES_DECODED_TOGETHER
+        predicted = [
+            self.upsample(self.decoder1(self.decoder2(features) + skipped))
+            for features, skipped in zip(deep.split(together), skip.split(together), strict=True)
+        ]
+        return torch.unflatten(torch.cat(predicted).float(), 0, (clips, -1))
 
 
 def _decoder(inputs: int, outputs: int) -> nn.Sequential:

@@ -88,7 +88,7 @@ class FeaturePropagation(nn.Module):
                 last = t
             swept.append(stack_frames(frames))
         fused: Tensor = self.fuse(_join(*swept, masks.flatten(0, 1)))
-        return features + fused.unflatten(0, features.shape[:2])
+        return features + torch.unflatten(fused, 0, features.shape[:2])
 
 
 def _join(*maps: Tensor) -> Tensor:
@@ -170,4 +170,4 @@ class Generator(nn.Module):
 
 def _reduce(flow: Tensor) -> Tensor:
     smaller = F.interpolate(flow.flatten(0, 1), scale_factor=1 / SCALE, mode="bilinear")
-    return smaller.unflatten(0, flow.shape[:2]) / SCALE
+    return torch.unflatten(smaller, 0, flow.shape[:2]) / SCALE

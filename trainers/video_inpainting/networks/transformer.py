@@ -10,7 +10,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 PATCH, STRIDE, PADDING = 7, 3, 3
-WINDOW_ROWS, WINDOW_COLUMNS = 5, 9
+WINDOW = WINDOW_ROWS, WINDOW_COLUMNS = 5, 9
 POOL = 4
 HEADS = 4
 
@@ -70,9 +70,8 @@ class Windows:
         touched = F.max_pool2d(masks.amax(1), PATCH, STRIDE, PADDING)
         self.clips, _, self.rows, self.columns = touched.shape
         self.down, self.across = -(-self.rows // WINDOW_ROWS), -(-self.columns // WINDOW_COLUMNS)
-        window = WINDOW_ROWS, WINDOW_COLUMNS
         #: (clips, windows)
-        self.masked = F.max_pool2d(touched, window, ceil_mode=True).flatten(1) > 0
+        self.masked = F.max_pool2d(touched, WINDOW, ceil_mode=True).flatten(1) > 0
         #: (windows, 193): the places in a frame's padded grid that a masked window sees.
         self.surroundings = self._surroundings(masks.device)
 
@@ -86,9 +85,12 @@ class Windows:
         for y, x in (dy, dx), (dy, -dx), (-dy, dx), (-dy, -dx):
             shifted = _cut(places.roll((-y, -x), (0, 1))[None, ..., None])
             # Seen from its own far corner, each copy overlaps the window at the top left.
-            copy = shifted.view(-1, WINDOW_ROWS, WINDOW_COLUMNS).flip([1] * (y < 0) + [2] * (x < 0))
+            copy = shifted.view(-1, *WINDOW).flip([1] * (y < 0) + [2] * (x < 0))
             seen += [copy[:, -dy:].flatten(1), copy[:, :-dy, -dx:].flatten(1)]
         return torch.cat(seen, dim=1)
+
+    def by_clip(self, frames: Tensor) -> Tensor:
+        return torch.unflatten(frames, 0, (self.clips, -1))
 
     def pad(self, tokens: Tensor) -> Tensor:
         right, bottom = -self.columns % WINDOW_COLUMNS, -self.rows % WINDOW_ROWS
@@ -96,13 +98,14 @@ class Windows:
 
     def join(self, windows: Tensor) -> Tensor:
         """From (frames, windows, tokens, dim) to (frames, rows, columns, dim), without padding."""
-        grid = windows.unflatten(2, (WINDOW_ROWS, -1)).unflatten(1, (self.down, -1)).transpose(2, 3)
-        return grid.flatten(3, 4).flatten(1, 2)[:, : self.rows, : self.columns]
+        cells = windows.reshape(len(windows), self.down, self.across, *WINDOW, -1)
+        return cells.transpose(2, 3).flatten(3, 4).flatten(1, 2)[:, : self.rows, : self.columns]
 
 
 def _cut(grid: Tensor) -> Tensor:
     """From (frames, rows, columns, dim) to (frames, windows, tokens, dim)."""
-    cells = grid.unflatten(2, (-1, WINDOW_COLUMNS)).unflatten(1, (-1, WINDOW_ROWS))
+    frames, rows, _, dim = grid.shape
+    cells = grid.reshape(frames, rows // WINDOW_ROWS, WINDOW_ROWS, -1, WINDOW_COLUMNS, dim)
     return cells.transpose(2, 3).flatten(3, 4).flatten(1, 2)
 
 
@@ -134,12 +137,12 @@ class SparseAttention(nn.Module):
         alone = _attend(queries, _cut(keys), _cut(values))
 
         def of_key_frames(frames: Tensor) -> Tensor:
-            clips = frames.unflatten(0, (windows.clips, -1))
+            clips = windows.by_clip(frames)
             return clips[:, self.parity % clips.shape[1] :: 2].flatten(0, 1)
 
         def by_window(frames: Tensor) -> Tensor:
             """From (frames, windows, tokens, dim) to (clips, windows, frames × tokens, dim)."""
-            return frames.unflatten(0, (windows.clips, -1)).transpose(1, 2).flatten(2, 3)
+            return windows.by_clip(frames).transpose(1, 2).flatten(2, 3)
 
         def seen(fine: Tensor, coarse: Tensor) -> Tensor:
             places = windows.surroundings
@@ -154,7 +157,7 @@ class SparseAttention(nn.Module):
         chosen = torch.where(
             windows.masked[:, None, :, None, None],
             together.unflatten(2, (-1, queries.shape[2])).transpose(1, 2),
-            alone.unflatten(0, (windows.clips, -1)),
+            windows.by_clip(alone),
         )
         result: Tensor = self.proj(windows.join(chosen.flatten(0, 1)))
         return result
