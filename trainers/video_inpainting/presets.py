@@ -64,8 +64,8 @@ INPAINTING_PRESETS: Presets = {
     "tiny": _TINY | {"blocks": 2, "reference_frames": 1, "interpolation": "bilinear"},
     "small": _SMALL
     | {
-        "steps": 600,
-        "blocks": 2,
+        "steps": 400,
+        "blocks": 1,
         "reference_frames": 2,
         "interpolation": "bilinear",
         "discriminator": "none",

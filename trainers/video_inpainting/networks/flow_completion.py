@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from trainers.video_inpainting.filling import fill_from_borders
 from trainers.video_inpainting.flow.warping import Flows, under_flows
+from trainers.video_inpainting.networks.correction import ALTERNATIVES, correct
 from trainers.video_inpainting.networks.layers import (
     DeformableAlignment,
     UpConv,
@@ -138,7 +139,7 @@ class FlowCompleter(nn.Module):
         self.feat_prop_module = SecondOrderPropagation(eighth)
         self.decoder2 = _decoder(eighth, quarter).append(leaky())
         self.decoder1 = _decoder(quarter, half).append(leaky())
-        self.upsample = _decoder(half, 2)
+        self.upsample = _decoder(half, 2 + ALTERNATIVES * start_from_fill)
         self.edgeDetector = EdgeHead(edge)
         if start_from_fill:
             initialise(self, published=False)
@@ -159,7 +160,8 @@ class FlowCompleter(nn.Module):
             return self._run(flow * (1 - masks), masks)
         filled = fill_from_borders(flow, masks)
         # The right correction does not depend on how fast the camera pans.
-        return filled + masks * self._run(filled - filled.mean((-2, -1), keepdim=True), masks)
+        outputs = self._run(filled - filled.mean((-2, -1), keepdim=True), masks)
+        return correct(filled, outputs, masks, masks)
 
     def _run(self, flow: Tensor, masks: Tensor) -> Tensor:
         clips = len(flow)

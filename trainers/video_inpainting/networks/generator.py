@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from trainers.video_inpainting.filling import fill_from_borders
 from trainers.video_inpainting.flow.warping import Flows, sample, sweeps
+from trainers.video_inpainting.networks.correction import ALTERNATIVES, correct
 from trainers.video_inpainting.networks.layers import (
     DeformableAlignment,
     UpConv,
@@ -100,11 +101,10 @@ class Encoded(NamedTuple):
     """What the generator knows of each frame alone; each is (batch, time, channels, ...)."""
 
     features: Tensor
-    #: The hole, and what propagation left of it, at the size of the features.
+    #: The hole, and what propagation left of it, as booleans.
     masks: Tensor
-    #: The frame that the encoder saw, and its hole.
+    #: The frame that the encoder saw.
     start: Tensor
-    hole: Tensor
 
 
 class Generator(nn.Module):
@@ -122,7 +122,7 @@ class Generator(nn.Module):
             leaky(),
             UpConv(narrow, narrow),
             leaky(),
-            conv(narrow, 3),
+            conv(narrow, 3 + ALTERNATIVES * start_from_fill),
         )
         self.ss = nn.ModuleDict({"embedding": Split(channels, dim)})
         self.sc = nn.ModuleDict(
@@ -139,15 +139,14 @@ class Generator(nn.Module):
         start = fill_from_borders(frames, unfilled) if self.start_from_fill else frames
         both = torch.cat([masks, unfilled], 2)
         features = self.encoder(_join(start.flatten(0, 1), both.flatten(0, 1)))
-        reduced = both[..., ::SCALE, ::SCALE]
-        return Encoded(features.unflatten(0, frames.shape[:2]), reduced, start, masks > 0)
+        return Encoded(features.unflatten(0, frames.shape[:2]), both > 0, start)
 
     def decode(self, encoded: Encoded, flows: Flows) -> Tensor:
         """The frames that the flows join come first; any others are references.
 
         Returns frames in about [-1, 1]: all in training, else without the references.
         """
-        features, masks, start, hole = encoded
+        features, masks = encoded.features, encoded.masks[..., ::SCALE, ::SCALE].float()
         clips, time, _, height, width = features.shape
         local = flows.forward.shape[1] + 1
         shown = time if self.training else local
@@ -160,9 +159,11 @@ class Generator(nn.Module):
             each.unflatten(0, (clips, time))[:, :shown].flatten(0, 1) for each in (tokens, features)
         )
         composed = self.sc["bias_conv"](self.sc["embedding"](tokens, (height, width)))
-        drawn: Tensor = self.decoder(channels_last(features + composed)).float().tanh()
+        drawn: Tensor = self.decoder(channels_last(features + composed)).float()
         drawn = drawn.unflatten(0, (clips, shown))
-        return start[:, :shown] + drawn * hole[:, :shown] if self.start_from_fill else drawn
+        if not self.start_from_fill:
+            return drawn.tanh()
+        return correct(encoded.start[:, :shown], drawn, *encoded.masks[:, :shown].split(1, dim=2))
 
     def forward(self, frames: Tensor, masks: Tensor, unfilled: Tensor, flows: Flows) -> Tensor:
         return self.decode(self.encode(frames, masks, unfilled), flows)
