@@ -11,6 +11,7 @@ from trainers.video_inpainting.descriptor import FLOW_COMPLETION, VIDEO_INPAINTI
 from trainers.video_inpainting.filling import fill_flows, fill_from_borders
 from trainers.video_inpainting.flow_trainer import FlowCompletion, with_edges
 from trainers.video_inpainting.metrics import HIGHEST_PSNR, psnr, ssim
+from trainers.video_inpainting.networks.correction import span_rows
 from trainers.video_inpainting.networks.flow_completion import FlowCompleter
 from trainers.video_inpainting.networks.i3d import I3d
 from trainers.video_inpainting.networks.layers import DeformableAlignment
@@ -75,6 +76,12 @@ def test_the_fill_continues_a_slope_and_never_reads_the_hole():
     assert not fill_from_borders(slope, torch.ones_like(mask)).any()
 
 
+def test_rows_are_spanned_between_the_sides_of_each_hole():
+    values = torch.tensor([[9.0, 1, 9, 9, 4, 9, 2, 9]])
+    spanned = span_rows(values, values == 9)
+    assert_close(spanned, torch.tensor([[1.0, 1, 2, 3, 4, 3, 2, 2]]))
+
+
 @torch.no_grad()
 def test_untrained_networks_that_start_from_the_fill_give_the_fill():
     trainer = tiny(VIDEO_INPAINTING, reference_frames=0)
@@ -117,6 +124,7 @@ def video(count, secret=0):
 @pytest.mark.parametrize("start_from_fill", [False, True])
 def test_nothing_inside_a_hole_reaches_the_result(start_from_fill):
     trainer = tiny(VIDEO_INPAINTING, start_from_fill=start_from_fill).eval()
+    torch.nn.init.normal_(trainer.generator.decoder[-1].weight, std=0.1)
     first, second = (list(trainer.inpaint_stream(video(4, secret), 4)) for secret in (0, 77))
     assert torch.stack(first).equal(torch.stack(second))
 

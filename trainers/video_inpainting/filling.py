@@ -35,23 +35,28 @@ def fill_from_borders(values: Tensor, masks: Tensor) -> Tensor:
     values: (..., channels, height, width). This solves Laplace's equation roughly, from coarse
     to fine, in a fixed number of steps that run on any device.
     """
-    images = values.flatten(0, -4).float().contiguous(memory_format=torch.channels_last)
-    return _fill(images, masks.flatten(0, -4) > 0).reshape(values.shape)
+    known = values.float().masked_fill(masks > 0, 0).flatten(0, -4)
+    return _fill(known, masks.float().flatten(0, -4)).reshape(values.shape)
 
 
-def _fill(images: Tensor, holes: Tensor) -> Tensor:
-    known = images.masked_fill(holes, 0)
-    size = images.shape[-2:]
+def _fill(known: Tensor, holes: Tensor) -> Tensor:
+    """`known` is zero in the holes."""
+    size = known.shape[-2:]
     if max(size) == 1:
         return known
-    share = F.avg_pool2d((~holes).float(), 2, ceil_mode=True)
+    share = F.avg_pool2d(1 - holes, 2, ceil_mode=True)
     means = F.avg_pool2d(known, 2, ceil_mode=True) / share.clamp(min=1e-6)
-    guess = F.interpolate(_fill(means, share == 0), size, mode="bilinear")
+    guess = F.interpolate(_fill(means, (share == 0).float()), size, mode="bilinear")
     for _ in range(SMOOTHING_PASSES):
-        padded = F.pad(torch.where(holes, guess, known), (1, 1, 1, 1), "replicate")
-        rows = padded[..., :-2, :] + padded[..., 1:-1, :] + padded[..., 2:, :]
-        guess = (rows[..., :-2] + rows[..., 1:-1] + rows[..., 2:]) / 9
-    return torch.where(holes, guess, known)
+        guess = blur(torch.addcmul(known, guess, holes))
+    return torch.addcmul(known, guess, holes)
+
+
+def blur(images: Tensor) -> Tensor:
+    """The mean of 3×3 pixels. On a CPU these sums are five times as fast as pooling."""
+    padded = F.pad(images, (1, 1, 1, 1), "replicate")
+    rows = (padded[..., :-2, :] + padded[..., 1:-1, :]).add_(padded[..., 2:, :])
+    return (rows[..., :-2] + rows[..., 1:-1]).add_(rows[..., 2:]).div_(9)
 
 
 def fill_flows(flows: Flows, masks: Tensor) -> Flows:

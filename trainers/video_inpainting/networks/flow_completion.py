@@ -156,26 +156,24 @@ class FlowCompleter(nn.Module):
         return Completion(predicted, Flows(*map(torch.lerp, flows, predicted, (ahead, behind))))
 
     def _predict(self, flow: Tensor, masks: Tensor) -> Tensor:
-        if not self.start_from_fill:
-            return self._run(flow * (1 - masks), masks)
-        filled = fill_from_borders(flow, masks)
-        # The right correction does not depend on how fast the camera pans.
-        outputs = self._run(filled - filled.mean((-2, -1), keepdim=True), masks)
-        return correct(filled, outputs, masks, masks)
-
-    def _run(self, flow: Tensor, masks: Tensor) -> Tensor:
-        clips = len(flow)
-        inputs = torch.cat([flow, masks], 2).flatten(0, 1)
-        halved = self.downsample(channels_last(F.pad(inputs, (2, 2, 2, 2), "replicate")))
-        skip = self.encoder1(halved, clips)
+        clips, flow, masks = len(flow), flow.flatten(0, 1), masks.flatten(0, 1)
+        if self.start_from_fill:
+            start = fill_from_borders(flow, masks)
+            # The right correction does not depend on how fast the camera pans.
+            shown = start - start.mean((-2, -1), keepdim=True)
+        else:
+            start = shown = flow * (1 - masks)
+        padded = F.pad(torch.cat([shown, masks], 1), (2, 2, 2, 2), "replicate")
+        skip = self.encoder1(self.downsample(channels_last(padded)), clips)
         deep = self.feat_prop_module(self.mid_dilation(self.encoder2(skip, clips)), clips)
         # Without gradients, the decoder's large maps need not all exist at once.
         together = len(deep) if self.training else FRAMES_DECODED_TOGETHER
-        predicted = [
-            self.upsample(self.decoder1(self.decoder2(features) + skipped))
-            for features, skipped in zip(deep.split(together), skip.split(together), strict=True)
-        ]
-        return torch.unflatten(torch.cat(predicted).float(), 0, (clips, -1))
+        parts = zip(*(each.split(together) for each in (deep, skip, start, masks)), strict=True)
+        return torch.unflatten(torch.cat([self._decode(*part) for part in parts]), 0, (clips, -1))
+
+    def _decode(self, deep: Tensor, skip: Tensor, start: Tensor, masks: Tensor) -> Tensor:
+        outputs: Tensor = self.upsample(self.decoder1(self.decoder2(deep) + skip))
+        return correct(start, outputs, masks, masks) if self.start_from_fill else outputs.float()
 
 
 def _decoder(inputs: int, outputs: int) -> nn.Sequential:

@@ -159,11 +159,13 @@ class Generator(nn.Module):
             each.unflatten(0, (clips, time))[:, :shown].flatten(0, 1) for each in (tokens, features)
         )
         composed = self.sc["bias_conv"](self.sc["embedding"](tokens, (height, width)))
-        drawn: Tensor = self.decoder(channels_last(features + composed)).float()
-        drawn = drawn.unflatten(0, (clips, shown))
-        if not self.start_from_fill:
-            return drawn.tanh()
-        return correct(encoded.start[:, :shown], drawn, *encoded.masks[:, :shown].split(1, dim=2))
+        drawn = self.decoder(channels_last(features + composed))
+        if self.start_from_fill:
+            start, holes = (t[:, :shown].flatten(0, 1) for t in (encoded.start, encoded.masks))
+            painted = correct(start, drawn, *holes.split(1, dim=1))
+        else:
+            painted = drawn.float().tanh()
+        return torch.unflatten(painted, 0, (clips, shown))
 
     def forward(self, frames: Tensor, masks: Tensor, unfilled: Tensor, flows: Flows) -> Tensor:
         return self.decode(self.encode(frames, masks, unfilled), flows)

@@ -1,0 +1,19 @@
+from tests.support.daemons import Server
+
+
+def test_the_second_stage_waits_for_the_first_and_outlives_it(scenes, tmp_path):
+    request = {"dataset": str(scenes), "preset": "tiny"}
+    with Server(tmp_path / "home") as server:
+        api = server.api
+        first = api.submit(
+            trainer="flow_completion", config={"steps": 2}, resources={"worker": "away"}, **request
+        )
+        config = {"steps": 2, "flow_completion": first}
+        second = api.submit(trainer="video_inpainting", config=config, **request)
+        assert first in api.read(f"/jobs/{second}")["waiting_for"]
+        api.act(first, "pause")
+        api.act(first, "resume", resources={"worker": None})
+        epe = api.wait(first)["result"]["test/epe"]
+        assert api.wait(second)["result"]["test/epe"] == epe
+        api.call("DELETE", f"/jobs/{first}")
+        assert api.wait(api.submit(kind="evaluate", weights=second))["result"]["test/epe"] == epe
