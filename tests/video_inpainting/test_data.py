@@ -41,6 +41,19 @@ def test_flow_is_estimated_once_and_again_when_a_frame_changes(prepare, own_scen
     ]
 
 
+def test_a_new_video_costs_one_entry_of_a_large_cache(prepare, tmp_path):
+    def entries():
+        prepared, _ = prepare(tmp_path / "many", {"image_width": 16, "image_height": 16})
+        return {shot.stored.flow_file.parent for shot in prepared.data.splits["train"]}
+
+    first = write_images(tmp_path / "many/video 0", pictures(4, 16, 16))
+    for number in range(1, 100):
+        shutil.copytree(first, tmp_path / f"many/video {number}")
+    before = entries()
+    shutil.copytree(first, tmp_path / "many/a new one")
+    assert len(before) > 1 and len(before - entries()) == 1
+
+
 def test_bad_training_videos_are_left_out_by_name(prepare, own_scenes):
     train = own_scenes / "train"
     (train / "scene001/00002.jpg").write_bytes(b"junk")

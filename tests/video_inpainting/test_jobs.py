@@ -157,6 +157,12 @@ def test_frames_with_a_mask_each_empty_and_full_ones_among_them(predict, tmp_pat
     assert read_film(files["inpainted.mp4"])[2] == pytest.approx(0.4)
 
 
+def test_a_single_frame_under_a_full_mask(predict, tmp_path):
+    write_images(tmp_path / "in", pictures(1, 16, 17))
+    Image.new("1", (1, 1), 1).save(tmp_path / "in/mask.png")
+    assert read_film(outputs(predict())["inpainted.mp4"])[0].shape == (1, 17, 16, 3)
+
+
 def test_bad_footage_fails_by_name(predict, tmp_path):
     write_film(tmp_path / "in/clip.mp4", pictures(3))
     write_images(tmp_path / "in/masks", [box_mask()] * 2)

@@ -79,6 +79,11 @@ def test_empty_and_full_masks(name, level, tmp_path):
     assert (mask == bool(level)).all()
 
 
+def test_a_video_of_masks(tmp_path):
+    write_film(tmp_path / "mask.mp4", [np.dstack([box_mask()] * 3), np.zeros_like(FRAMES[0])])
+    assert np.array_equal(list(read_masks(only_video(tmp_path))), [HOLE, HOLE & False])
+
+
 def test_a_thin_scratch_survives_a_smaller_size():
     mask = np.zeros((540, 972), np.uint8)
     mask[:, 500] = 1

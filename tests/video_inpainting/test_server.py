@@ -1,9 +1,11 @@
+from pytest import approx
+
 from tests.support.daemons import Server
 
 
 def test_the_second_stage_waits_for_the_first_and_outlives_it(scenes, tmp_path):
     request = {"dataset": str(scenes), "preset": "tiny"}
-    with Server(tmp_path / "home") as server:
+    with Server(tmp_path / "home", "--cpu-slots", "2") as server:
         api = server.api
         first = api.submit(
             trainer="flow_completion", config={"steps": 2}, resources={"worker": "away"}, **request
@@ -13,7 +15,7 @@ def test_the_second_stage_waits_for_the_first_and_outlives_it(scenes, tmp_path):
         assert first in api.read(f"/jobs/{second}")["waiting_for"]
         api.act(first, "pause")
         api.act(first, "resume", resources={"worker": None})
-        epe = api.wait(first)["result"]["test/epe"]
+        epe = approx(api.wait(first)["result"]["test/epe"], rel=1e-6)
         assert api.wait(second)["result"]["test/epe"] == epe
         api.call("DELETE", f"/jobs/{first}")
         assert api.wait(api.submit(kind="evaluate", weights=second))["result"]["test/epe"] == epe

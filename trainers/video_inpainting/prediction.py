@@ -121,7 +121,7 @@ class Prediction:
                 # The holes would otherwise inherit the motion of what is to be removed.
                 pair = fill_from_borders(pair, torch.stack([before, wider])[:, None])
             before = wider
-            yield Frame(self._on_device(image), self._on_device(hole), pair)
+            yield Frame(self._on_device(image), self._on_device(hole), pair.half())
 
     def _on_device(self, array: np.ndarray) -> Tensor:
         return torch.from_numpy(array).to(self._context.device)

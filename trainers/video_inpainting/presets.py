@@ -25,6 +25,7 @@ _SMALL = _FILL | {
     "image_height": 80,
     "local_frames": 5,
     "max_side": 488,
+    "subvideo_length": 30,
     "log_every": 25,
     "evaluate_every": "25%",
     "optimizer": {"lr": 1e-3, "betas": [0.9, 0.99], "clip": 1},

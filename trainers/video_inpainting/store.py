@@ -3,6 +3,7 @@
 import hashlib
 import json
 import logging
+import zlib
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
@@ -27,7 +28,7 @@ log = logging.getLogger(__name__)
 
 #: Part of every cache key: raise it when decoding, estimation or the files' layout changes.
 CACHE_VERSION = 1
-#: An entry holds this many videos, which is all the work that a stopped job loses.
+#: An entry holds about this many videos, which is all the work that a stopped job loses.
 VIDEOS_PER_ENTRY = 32
 
 
@@ -60,6 +61,13 @@ class Stored:
         return np.asarray(np.memmap(self.flow_file, np.float16, "r", shape=shape))
 
 
+def _groups(videos: Sequence[Video]) -> Iterator[tuple[int, int]]:
+    """Names decide where a group starts, so adding a video changes no group but its own."""
+    hashes = (zlib.crc32(ascii(video.name).encode()) for video in videos)
+    starts = {at for at, value in enumerate(hashes) if value % VIDEOS_PER_ENTRY == 0}
+    return pairwise(sorted({0, *starts, len(videos)}))
+
+
 class Store:
     def __init__(self, config: ClipConfig, layout: Layout, context: Context) -> None:
         self._size = config.image_width, config.image_height
@@ -71,8 +79,8 @@ class Store:
     def decode(self, videos: Sequence[Video]) -> list[Stored]:
         stored = []
         width, height = self._size
-        for start in range(0, len(videos), VIDEOS_PER_ENTRY):
-            group = videos[start : start + VIDEOS_PER_ENTRY]
+        for start, stop in _groups(videos):
+            group = videos[start:stop]
             version = stamps([file for video in group for file in video.files], self._context)
             made = self._entry("frames", version, group, self._frames, start, len(videos))
             for video, (file, about) in zip(group, made, strict=True):
@@ -81,10 +89,9 @@ class Store:
         return stored
 
     def add_flows(self, videos: Sequence[Stored]) -> list[Stored]:
-        """Groups are those of `decode`, so that no setting but the size changes an entry."""
         stored = []
-        for start in range(0, len(videos), VIDEOS_PER_ENTRY):
-            group = videos[start : start + VIDEOS_PER_ENTRY]
+        for start, stop in _groups([each.video for each in videos]):
+            group = videos[start:stop]
             version = (
                 self.flow_source,
                 [(each.digest, each.error) for each in group],

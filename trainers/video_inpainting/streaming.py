@@ -95,12 +95,13 @@ def complete_flows(
     reel = Reel(frames)
     yield from reel.advance_to(range(1))
     for pairs, kept in _chunks(count - 1, length, FLOW_CONTEXT):
-        chunk = reel.advance_to(range(pairs.start, pairs.stop + 1))
-        completed = complete(_flows(chunk), _masks(chunk))
-        for frame, *pair in zip(
-            chunk[1:][kept], *(flow[0, kept] for flow in completed), strict=True
-        ):
-            yield replace(frame, flows=torch.stack(pair))
+        yield from _completed(reel.advance_to(range(pairs.start, pairs.stop + 1)), kept, complete)
+
+
+def _completed(chunk: list[Frame], kept: slice, complete: CompleteFlows) -> list[Frame]:
+    """A function of its own, so that one chunk's tensors are gone before the next's are made."""
+    flows = torch.stack([flow[0, kept] for flow in complete(_flows(chunk), _masks(chunk))], dim=1)
+    return [replace(frame, flows=pair) for frame, pair in zip(chunk[1:][kept], flows, strict=True)]
 
 
 def _encode(
@@ -109,16 +110,21 @@ def _encode(
     """A frame takes part in many windows, but is encoded once."""
     reel = Reel(frames)
     for span, kept in _chunks(count, settings.propagation_length, PROPAGATION_CONTEXT):
-        chunk = reel.advance_to(span)
-        masks = _masks(chunk)
-        images = normalise(torch.stack([frame.pixels for frame in chunk]))[None]
-        images, unfilled = propagate(images, masks, _flows(chunk), settings.interpolation)
-        stop = min(kept.stop, len(chunk))
-        for start in range(kept.start, stop, FRAMES_ENCODED_TOGETHER):
-            part = slice(start, min(start + FRAMES_ENCODED_TOGETHER, stop))
-            encoded = generator.encode(images[:, part], masks[:, part], unfilled[:, part])
-            for at, frame in enumerate(chunk[part]):
-                yield frame, Encoded(*(each[:, at].clone() for each in encoded))
+        yield from _encoded(reel.advance_to(span), kept, generator, settings.interpolation)
+
+
+def _encoded(
+    chunk: list[Frame], kept: slice, generator: Generator, interpolation: str
+) -> Iterator[tuple[Frame, Encoded]]:
+    masks = _masks(chunk)
+    images = normalise(torch.stack([frame.pixels for frame in chunk]))[None]
+    images, unfilled = propagate(images, masks, _flows(chunk), interpolation)
+    stop = min(kept.stop, len(chunk))
+    for start in range(kept.start, stop, FRAMES_ENCODED_TOGETHER):
+        part = slice(start, min(start + FRAMES_ENCODED_TOGETHER, stop))
+        encoded = generator.encode(images[:, part], masks[:, part], unfilled[:, part])
+        for at, frame in enumerate(chunk[part]):
+            yield frame, Encoded(*(each[:, at] for each in encoded))
 
 
 def windows(count: int, settings: Settings) -> Iterator[Window]:

@@ -7,6 +7,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+PAIRS_CHECKED_TOGETHER = 10
+
 
 class Flows(NamedTuple):
     """The flow between neighbouring frames of clips, each (batch, frames - 1, 2, height, width)."""
@@ -65,12 +67,22 @@ class Link(NamedTuple):
     trusted: Tensor
 
 
-def sweeps(flows: Flows) -> Iterator[tuple[int, list[Link]]]:
+def sweeps(flows: Flows) -> Iterator[tuple[int, Iterator[Link]]]:
     """The first frame and the steps of a sweep back in time, then of one forward in time."""
     pairs = flows.forward.shape[1]
     for first, order, (flow, opposite) in (
         (pairs, [(t, t) for t in reversed(range(pairs))], flows),
         (0, [(t + 1, t) for t in range(pairs)], flows[::-1]),
     ):
-        grid, trusted = sampling_grid(flow), consistent(flow, opposite)
-        yield first, [Link(frame, flow[:, t], grid[:, t], trusted[:, t]) for frame, t in order]
+        yield first, _links(order, flow, opposite)
+
+
+def _links(order: list[tuple[int, int]], flow: Tensor, opposite: Tensor) -> Iterator[Link]:
+    """A few pairs at a time: enough to keep a GPU busy, and few enough for a long video."""
+    for start in range(0, len(order), PAIRS_CHECKED_TOGETHER):
+        steps = order[start : start + PAIRS_CHECKED_TOGETHER]
+        low = min(pair for _, pair in steps)
+        along, back = (each[:, low : low + len(steps)] for each in (flow, opposite))
+        parts = along, sampling_grid(along), consistent(along, back)
+        for frame, pair in steps:
+            yield Link(frame, *(part[:, pair - low] for part in parts))

@@ -149,9 +149,12 @@ class FlowCompleter(nn.Module):
         """masks: (batch, frames, 1, height, width), of the frames that the flows join."""
         ahead, behind = under_flows(masks)
         # Backward flow, played in reverse, is the forward flow of another clip.
-        forward, backward = self._predict(
-            torch.cat([flows.forward, flows.backward.flip(1)]), torch.cat([ahead, behind.flip(1)])
-        ).chunk(2)
+        both, holes = (flows.forward, flows.backward.flip(1)), (ahead, behind.flip(1))
+        if self.training:
+            forward, backward = self._predict(torch.cat(both), torch.cat(holes)).chunk(2)
+        else:
+            # One after the other, a long video's need half the memory.
+            forward, backward = map(self._predict, both, holes)
         predicted = Flows(forward, backward.flip(1))
         return Completion(predicted, Flows(*map(torch.lerp, flows, predicted, (ahead, behind))))
 
