@@ -19,6 +19,7 @@ VIDEO_INPAINTING = Descriptor(
     check_dataset=check_dataset,
     write_sample="trainers.video_inpainting.sample:write_sample",
     sample_size=600,
+    predicts_from="files",
     recognise=recognise_inpainting,
 )
 FLOW_COMPLETION = replace(
@@ -29,5 +30,6 @@ FLOW_COMPLETION = replace(
     presets=FLOW_PRESETS,
     best={"hole_epe": "min"},
     trainer="trainers.video_inpainting.flow_trainer:FlowCompletion",
+    predicts_from=None,
     recognise=recognise_flow_completion,
 )

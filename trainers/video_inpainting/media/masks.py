@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 from PIL import Image, ImageOps
 
-from trainers.engine.images import FORMATS
+from trainers.files import IMAGE_FORMATS
 from trainers.video_inpainting.listing import Video
 from trainers.video_inpainting.media.frames import blaming, film_frames, ordinary
 
@@ -23,7 +23,10 @@ def read_masks(masks: Video) -> Iterator[np.ndarray]:
         yield from map(_above_noise, film_frames(masks))
         return
     for number, file in enumerate(masks.files):
-        with blaming(masks.shown(number)), Image.open(ordinary(file), formats=FORMATS) as image:
+        with (
+            blaming(masks.shown(number)),
+            Image.open(ordinary(file), formats=IMAGE_FORMATS) as image,
+        ):
             mask = _holes(ImageOps.exif_transpose(image), lossy=image.format in LOSSY_FORMATS)
         yield mask
 
