@@ -234,7 +234,7 @@ def test_the_generator_in_both_modes(second_stage, clips):
         with watching(network.train(mode == "train"), shared | own) as seen:
             output = network.decode(encoded, flows)
         agrees(output, f"gen.{mode}.output")
-        agrees(Windows(encoded.masks[:, :shown, :1]).masked, f"gen.{mode}.masked_windows")
+        agrees(Windows(masks[:, :shown, :, ::4, ::4]).masked, f"gen.{mode}.masked_windows")
         for name in shared | own:
             agrees(seen[name], f"gen.{name}" if name in shared else f"gen.{mode}.{name}")
         composed = network.sc.embedding(seen["block7"], encoded.features.shape[-2:])

@@ -1,6 +1,7 @@
 from pytest import approx
 
 from tests.support.daemons import Server
+from tests.video_inpainting.films import box_mask, pictures, write_film, write_images
 
 
 def test_the_second_stage_waits_for_the_first_and_outlives_it(scenes, tmp_path):
@@ -19,3 +20,8 @@ def test_the_second_stage_waits_for_the_first_and_outlives_it(scenes, tmp_path):
         assert api.wait(second)["result"]["test/epe"] == epe
         api.call("DELETE", f"/jobs/{first}")
         assert api.wait(api.submit(kind="evaluate", weights=second))["result"]["test/epe"] == epe
+
+        write_film(tmp_path / "in/clip.mp4", pictures(3))
+        write_images(tmp_path / "in", [box_mask()], "mask.png")
+        files = [("file", (file.name, file.read_bytes())) for file in (tmp_path / "in").iterdir()]
+        assert "inpainted.mp4" in api.post("/predict", params={"weights": second}, files=files).text
