@@ -99,7 +99,7 @@ class VideoInpaintingConfig(ClipConfig):
     hole_weight: Weight = Field(1, description="Of the L1 error inside the holes.")
     valid_weight: Weight = Field(1, description="Of the L1 error outside them.")
     perceptual_weight: Weight = Field(0, description="Of LPIPS; above 0 it needs vgg_weights.")
-    vgg_weights: Annotated[Line | None, Reference()] = Field(
+    vgg_weights: Annotated[Line | None, Reference(kinds=("train",))] = Field(
         None, description=f"ImageNet's VGG-16 for LPIPS; default {VGG_WEIGHTS}."
     )
     discriminator: Literal["3d", "2d", "none"] = Field(
@@ -114,7 +114,7 @@ class VideoInpaintingConfig(ClipConfig):
         Field(None, description="Another job or model to take the discriminator from.")
     )
 
-    i3d_weights: Annotated[Line | None, Reference()] = Field(
+    i3d_weights: Annotated[Line | None, Reference(kinds=("train", "evaluate"))] = Field(
         None, description="Inception I3D (i3d_rgb_imagenet.pt). With it, scores include vfid."
     )
     neighbor_length: int = Field(

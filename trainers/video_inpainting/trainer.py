@@ -102,7 +102,7 @@ class VideoInpainting(Stage[VideoInpaintingConfig]):
             self._take(first_stage, "flow_completer")
         if self.flow_completer is None:
             context.notice("without config.flow_completion, flow is filled from the holes' borders")
-        if context.task.kind != "predict" and (file := context.referenced("i3d_weights")):
+        if file := context.referenced("i3d_weights"):
             self.i3d = I3d.read(file)
             self.freeze("i3d", saved=False)
         if context.task.kind != "train":
