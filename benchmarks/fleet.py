@@ -49,7 +49,7 @@ def fill(backend: Backend, names: list[str]) -> list[Lease]:
             announce(session, describe(name), LEASE_SECONDS)
         jobs = range(len(names) * GPUS + QUEUED)
         session.add_all(Job(id=str(number), resources=resources, **job) for number in jobs)
-    claims = [claim(backend.database, name, LEASE_SECONDS) for name in names * GPUS]
+    claims = [claim(backend.database, name, LEASE_SECONDS) for name in names for _ in range(GPUS)]
     return [Lease(job.id, attempt.number) for job, attempt in filter(None, claims)]
 
 

@@ -31,6 +31,8 @@ from app.tables import Attempt, Job, Worker
 #: Any number, as long as all processes agree.
 POSTGRESQL_LOCK = 0x7465
 QUEUE_PAGE = 50
+#: Beyond this many starts on other workers, a worker waits for them and looks again.
+STARTS_FORESEEN = 64
 #: If one job finds no room, no later one of its shape will.
 SHAPE = (
     Job.trainer + " " + Job.owner + " " + cast(Job.resources, String) + cast(Job.instant, String)
@@ -67,7 +69,7 @@ def claim(database: Database, worker_id: str, lease_seconds: float) -> tuple[Job
 
 def next_move(session: Session, worker_id: str) -> Move | None:
     blocked: set[str] = set()
-    plan, settled = None, True
+    plan, others_starts = None, 0
     for job in _queue(session, blocked):
         plan = plan or Plan(Fleet(session), worker_id)
         move = plan.place(job)
@@ -78,9 +80,11 @@ def next_move(session: Session, worker_id: str) -> Move | None:
         if not offer.in_the_way and offer.slots[0].worker_id == worker_id:
             return move
         # Where an earlier job will start is not certain until it has.
-        if offer.victims and settled:
+        if offer.victims and not others_starts:
             return move
-        settled = settled and bool(offer.in_the_way)
+        others_starts += not offer.in_the_way
+        if others_starts > STARTS_FORESEEN:
+            break
         # Held for this job: nothing later in the queue outranks it.
         plan.board.book(Booking(move.demand), [(slot.worker_id, slot.name) for slot in offer.slots])
     return None
