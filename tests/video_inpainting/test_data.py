@@ -99,28 +99,45 @@ def test_test_masks_are_resized_and_counted(prepare, own_scenes):
 
 def test_a_long_video_is_cut_into_shots_that_stay_in_one_split(prepare, tmp_path):
     frames = [np.full((16, 16, 3), level, np.uint8) for level in range(20, 230)]
-    for name in "ab":
-        write_film(tmp_path / f"films/{name}.mp4", frames)
+    films = {"a": frames, "b": frames[::-1]}
+    for name, film in films.items():
+        write_film(tmp_path / f"films/{name}.mp4", film)
     prepared, _ = prepare(tmp_path / "films", {"image_width": 16, "image_height": 16})
     assert sorted(names(prepared).values()) == [["a", "a"], ["b", "b"]]
     shots = prepared.data.splits["train"]
-    assert difference(np.concatenate([shot.pixels for shot in shots]), frames) < 2
+    film = films[shots[0].stored.video.name]
+    assert difference(np.concatenate([shot.pixels for shot in shots]), film) < 2
     assert [len(shot.flows) for shot in shots] == [104, 104]
 
 
 def test_an_evaluation_scores_all_of_an_unsplit_dataset_unless_it_was_trained_on(
     open_context, scenes, second_stage, tmp_path
 ):
-    def scored(dataset):
-        context = open_context(dataset, {"image_width": 32}, kind="evaluate")
+    def scored(dataset, **settings):
+        context = open_context(dataset, {"image_width": 32} | settings, kind="evaluate")
         context.weights = weights_of(second_stage)
         return {k: len(v) for k, v in names(prepare_data(context.config, context)).items()}
 
     assert scored(scenes) == {"test": 1}
     own = shutil.copytree(scenes / "train", tmp_path / "own")
     assert scored(own) == {"train": 3, "validation": 1}
-    shutil.rmtree(own / "scene001")
-    assert scored(own) == {"test": 3}
+    assert scored(own, validation_share=0.5) == {"train": 3, "validation": 1}
+    shutil.copytree(scenes / "test/scene000", own / "new")
+    assert scored(own) == {"test": 2}
+    assert scored(shutil.copytree(scenes / "test", tmp_path / "other")) == {"test": 1}
+
+
+def test_a_copy_of_a_test_video_is_not_trained_on(prepare, own_scenes):
+    shutil.copytree(own_scenes / "test/scene000", own_scenes / "train/again")
+    prepared, report = prepare(own_scenes, {"validation_share": 0})
+    assert "again" not in names(prepared)["train"]
+    assert "train/again is test/scene000" in report
+
+
+def test_a_video_and_its_copy_are_held_out_together(prepare, own_scenes):
+    shutil.copytree(own_scenes / "train", own_scenes / "backup")
+    found = names(prepare(own_scenes)[0])
+    assert found["validation"] and not set(found["validation"]) & set(found["train"])
 
 
 def test_stored_flow_in_both_precisions_is_scaled_to_the_frames(prepare, own_scenes):

@@ -163,6 +163,14 @@ def test_a_single_frame_under_a_full_mask(predict, tmp_path):
     assert read_film(outputs(predict())["inpainted.mp4"])[0].shape == (1, 17, 16, 3)
 
 
+def test_an_empty_mask_changes_nothing_and_says_so(predict, tmp_path):
+    write_images(tmp_path / "in/frames", frames := pictures(2))
+    Image.new("L", (70, 44)).save(tmp_path / "in/mask.png")
+    run = predict()
+    assert np.array_equal(Image.open(outputs(run)["frames/00001.png"]), frames[1])
+    assert any("nothing is removed" in notice.message for notice in run.all(Notice))
+
+
 def test_bad_footage_fails_by_name(predict, tmp_path):
     write_film(tmp_path / "in/clip.mp4", pictures(3))
     write_images(tmp_path / "in/masks", [box_mask()] * 2)

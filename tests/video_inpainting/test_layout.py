@@ -44,6 +44,8 @@ def test_davis_is_split_by_its_newest_lists(tmp_path):
     [
         "\ufeffBear \r\n\r\n",
         'name\n"bear",\n',
+        "bear 82\n",
+        'name;frames\n"bear";82\n',
         "JPEGImages\\480p\\bear\\\n",
         "/JPEGImages/480p/bear/00000.jpg /Annotations/480p/bear/00000.png \n",
     ],
@@ -81,6 +83,49 @@ def test_a_video_that_is_called_test_is_not_trained_on(tmp_path):
     assert splits(tree(tmp_path, "train/", "Test.mp4")) == {"test": ["Test"], "train": ["train"]}
 
 
+@pytest.mark.parametrize("above", ["train_test_split", "training data", "test shots"])
+def test_a_folder_above_the_splits_does_not_decide_them(above, tmp_path):
+    tree(tmp_path, "README.md", f"{above}/train/a.mp4", f"{above}/test/b.mp4")
+    assert splits(tmp_path) == {"train": ["a"], "test": ["b"]}
+
+
+def test_datasets_side_by_side_each_keep_their_list(tmp_path):
+    tree(tmp_path, "x/a/", "x/b/", "y/c/", "y/d/")
+    (tmp_path / "x/test.txt").write_text("b")
+    (tmp_path / "y/test.txt").write_text("d")
+    assert splits(tmp_path) == {"train": ["a", "c"], "test": ["b", "d"]}
+
+
+def test_frames_in_a_subfolder_go_by_the_name_above(tmp_path):
+    tree(tmp_path, "bear/frames/", "bear/masks/", "dog/Images/")
+    (tmp_path / "test.txt").write_text("dog")
+    assert splits(tmp_path) == {"train": ["bear"], "test": ["dog"]}
+
+
+def test_a_test_list_that_names_no_video_is_refused(tmp_path):
+    (tree(tmp_path, "a/", "b/") / "test.json").write_text('{"videos": ["b"]}')
+    with pytest.raises(DataError, match=r"test\.json names none of the videos"):
+        splits(tmp_path)
+
+
+@pytest.mark.parametrize("masks", ["test_masks/b.png", "test_masks/480p/b/"])
+def test_test_masks_as_one_image_or_further_down(masks, tmp_path):
+    assert splits(tree(tmp_path, "a/", "b/", masks)) == {"train": ["a"], "test": ["b"]}
+
+
+def test_a_video_root_too_long_for_a_name_is_refused(tmp_path):
+    config = VIDEO_INPAINTING.config(steps=1, video_root="映" * 100)
+    with pytest.raises(DataError, match="no folder"):
+        check_dataset("train", config, tree(tmp_path, "a/", "b/"))
+
+
+def test_links_to_folders_are_followed_but_not_in_circles(tmp_path):
+    tree(tmp_path, "elsewhere/b/", "data/train/a/", "data/test/c/")
+    (tmp_path / "data/test/b").symlink_to(tmp_path / "elsewhere/b")
+    (tmp_path / "data/train/loop").symlink_to(tmp_path)
+    assert splits(tmp_path / "data") == {"train": ["a"], "test": ["b", "c"]}
+
+
 def test_two_copies_of_the_videos_need_a_choice(tmp_path):
     tree(davis(tmp_path), "JPEGImages/1080p/bear/")
     with pytest.raises(DataError, match="JPEGImages/480p/bear and JPEGImages/1080p/bear"):
@@ -114,6 +159,7 @@ def test_a_dataset_without_videos_is_refused_at_once(tmp_path):
         (["a.mp4", "hole.png"], "a.mp4", 1),
         (["face mask.mp4", "holes/"], "face mask.mp4", 3),
         (["a.mp4", "a_mask.mp4"], "a.mp4", 0),
+        (["frames/", "mask.mp4"], "frames", 0),
         (["zip/tennis/", "zip/tennis_mask/", "zip/cover.jpg"], "tennis", 3),
         (["frames/", "logo.png"], "frames", 1),
         (["in/1.jpg", "in/2.jpg", "in/1_mask.png", "in/2_mask.png"], "in", 2),

@@ -79,6 +79,21 @@ def test_empty_and_full_masks(name, level, tmp_path):
     assert (mask == bool(level)).all()
 
 
+def test_a_picture_is_not_taken_for_a_mask(tmp_path):
+    Image.fromarray(FRAMES[0]).save(tmp_path / "thumbnail.jpg")
+    with pytest.raises(DataError, match=r"thumbnail\.jpg looks like a picture"):
+        list(read_masks(only_video(tmp_path)))
+
+
+@pytest.mark.parametrize("read", [read_masks, read_frames])
+@pytest.mark.parametrize("name", ["a.gif", "a.tif"])
+def test_an_animation_is_not_taken_for_its_first_picture(name, read, tmp_path):
+    first, second = (Image.fromarray(box_mask(left=left)) for left in (0, 30))
+    first.save(tmp_path / name, save_all=True, append_images=[second])
+    with pytest.raises(DataError, match=f"{name} holds several pictures"):
+        list(read(only_video(tmp_path)))
+
+
 def test_a_video_of_masks(tmp_path):
     write_film(tmp_path / "mask.mp4", [np.dstack([box_mask()] * 3), np.zeros_like(FRAMES[0])])
     assert np.array_equal(list(read_masks(only_video(tmp_path))), [HOLE, HOLE & False])
@@ -135,6 +150,17 @@ def test_other_containers_keep_their_frames_pace_and_sound(name, codec, sound, t
     with av.open(tmp_path / "out.mp4") as result:
         heard = np.concatenate([frame.to_ndarray()[0] for frame in result.decode(audio=0)])
     assert np.square(heard).sum() / 48_000 == approx(0.125 * 6 / 25, rel=0.15)
+
+
+@pytest.mark.parametrize(
+    ("name", "codec", "sound"), [("a.mts", "libx264", "aac"), ("a.mpg", "mpeg2video", "mp2")]
+)
+def test_recordings_joined_end_to_end_play_on(name, codec, sound, tmp_path):
+    source = write_film(tmp_path / "in" / name, FRAMES, sound=sound, codec=codec)
+    source.write_bytes(source.read_bytes() * 2)
+    pixels, _, end = rewritten(tmp_path)
+    assert len(pixels) == 12
+    assert float(sound_packets(tmp_path / "out.mp4")[-1][0]) == approx(end, abs=0.1)
 
 
 @pytest.mark.parametrize("tags", [{}, {"colorspace": 1}, {"colorspace": 9, "color_range": 2}])

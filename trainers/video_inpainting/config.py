@@ -70,7 +70,9 @@ class ClipConfig(TrainerConfig):
     @model_validator(mode="after")
     def _check_clips(self) -> Self:
         if self.raft_weights and self.flow != "raft":
-            raise ValueError(f"raft_weights has no effect on {self.flow}; set flow to raft")
+            raise ValueError(
+                f"raft_weights has no effect on {self.flow}; set it to null, or flow to raft"
+            )
         if self.clip_frames > LONGEST_CLIP:
             raise ValueError(f"local_frames and reference_frames can add up to {LONGEST_CLIP}")
         return self

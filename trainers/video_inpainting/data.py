@@ -12,6 +12,7 @@ import numpy as np
 from trainers.config import Split
 from trainers.engine.batches import cut
 from trainers.engine.context import Context
+from trainers.engine.images import stamp
 from trainers.engine.splits import hold_out
 from trainers.engine.trainer import Prepared
 from trainers.errors import DataError
@@ -25,6 +26,8 @@ from trainers.video_inpainting.media.masks import read_masks, stretched
 from trainers.video_inpainting.store import Store, Stored
 
 MOST_HELD_OUT = 32
+#: The fact that says which videos a model has seen.
+TRAINED_ON = "trained_on"
 
 
 @dataclass(frozen=True)
@@ -73,17 +76,21 @@ def prepare_data(config: ClipConfig, context: Context) -> Prepared[Data]:
     store = Store(config, layout, context)
     videos: dict[Split, list[Stored]] = {}
     fingerprint = {"flow": store.flow_source}
+    about = context.weights.about if context.weights and not training else {}
+    trained = set(about.get("facts", {}).get(TRAINED_ON, "").split())
     for split in _needed(layout, config, training):
         stored = store.add_flows(store.decode(layout.splits[split]))
         fingerprint |= {f"{split} videos": _names(stored), f"{split} pixels": _pixels(stored)}
         unsplit = not layout.splits["test"] and not layout.splits["validation"]
-        if not training and unsplit and _is_new(stored, context):
+        is_new = about.get("fingerprint", {}).get("train videos") != _names(stored)
+        if not training and unsplit and is_new:
             split = config.split or "test"
+            stored = stored if split == "train" else _unseen(stored, trained, context)
+        elif split == "train":
+            stored = _not_scored(stored, videos, context)
         videos[split] = _usable(stored, split, config, context)
     if "train" in videos and not layout.splits["validation"]:
-        pool = videos["train"]
-        kept, held = hold_out(len(pool), config, MOST_HELD_OUT)
-        videos |= {"train": [pool[at] for at in kept], "validation": [pool[at] for at in held]}
+        videos["train"], videos["validation"] = _divided(videos["train"], trained, config)
     shots = {str(split): _shots(each, layout) for split, each in videos.items() if each}
     context.report.splits = {split: len(each) for split, each in shots.items()}
     if scored := [shot for shot in shots.get("test", []) if shot.masks]:
@@ -93,6 +100,8 @@ def prepare_data(config: ClipConfig, context: Context) -> Prepared[Data]:
         )
         fingerprint["test masks"] = _combined(holes)
     facts = {"flow_estimator": store.flow_source}
+    if training:
+        facts[TRAINED_ON] = " ".join(map(_identity, videos["train"]))
     return Prepared(Data(shots, store.flow_source), facts, frozenset(shots), fingerprint)
 
 
@@ -107,11 +116,49 @@ def _needed(layout: Layout, config: ClipConfig, training: bool) -> list[Split]:
     return [split for split in present if config.split is None or split == "train"][:1]
 
 
-def _is_new(videos: list[Stored], context: Context) -> bool:
-    """Whether the job's weights were trained on other videos, so that these can all be scored."""
-    about = context.weights.about if context.weights else {}
-    trained = about.get("fingerprint", {}).get("train videos")
-    return bool(trained != _names(videos))
+def _identity(stored: Stored) -> str:
+    """The same at any image size, and in a copy of the dataset."""
+    size, *_ = stamp(stored.video.files[0]) or (0,)
+    return _combined([f"{stored.video.name!a} {stored.frames} {size}"])[:10]
+
+
+def _unseen(videos: list[Stored], trained: set[str], context: Context) -> list[Stored]:
+    unseen = [each for each in videos if _identity(each) not in trained]
+    if not unseen:
+        raise DataError(
+            "the weights were trained on all of these videos; "
+            "set config.split to train to score them all the same"
+        )
+    if seen := len(videos) - len(unseen):
+        context.notice(f"videos not scored, because the weights were trained on them: {seen}")
+    return unseen
+
+
+def _not_scored(
+    videos: list[Stored], others: dict[Split, list[Stored]], context: Context
+) -> list[Stored]:
+    """Without the copies of validation and test videos."""
+    scored = {each.digest: each.video for split in others.values() for each in split}
+    if copies := [each for each in videos if each.digest in scored]:
+        source = context.report.source("copies of scored videos")
+        for each in copies:
+            source.skip("not trained on", f"{each.video} is {scored[each.digest]}")
+        context.notice(f"copies of scored videos left out: {len(copies)}, first {copies[0].video}")
+    return [each for each in videos if each.digest not in scored]
+
+
+def _divided(
+    pool: list[Stored], trained: set[str], config: ClipConfig
+) -> tuple[list[Stored], list[Stored]]:
+    """To train and to validate on. An evaluation divides them as its weights' training did."""
+    # Copies of a video stay together.
+    digests = list(dict.fromkeys(each.digest for each in pool))
+    kept = {each.digest for each in pool if trained and _identity(each) in trained}
+    kept = kept or {digests[at] for at in hold_out(len(digests), config, MOST_HELD_OUT)[0]}
+    return (
+        [each for each in pool if each.digest in kept],
+        [each for each in pool if each.digest not in kept],
+    )
 
 
 def _report_lists(layout: Layout, context: Context) -> None:

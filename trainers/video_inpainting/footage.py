@@ -5,7 +5,13 @@ from pathlib import Path
 
 from trainers.errors import DataError
 from trainers.files import unwrap
-from trainers.video_inpainting.listing import Video, refuse_twins, speaks_of_masks, walk
+from trainers.video_inpainting.listing import (
+    Video,
+    is_named_masks,
+    refuse_twins,
+    speaks_of_masks,
+    walk,
+)
 
 NAMES_SHOWN = 4
 
@@ -32,6 +38,8 @@ def find_footage(dataset: Path) -> Footage:
     if len(films) > 1 and not masks:
         masks = [film for film in films if speaks_of_masks(str(film.path))]
         videos = [video for video in videos if video not in masks]
+    elif len(films) == 1 and len(videos) > 1 and not masks and is_named_masks(films[0].path):
+        masks, videos = films, videos[1:]
     if not masks and len(films) == 1:
         videos, masks = films, pictures
     elif not masks and videos:

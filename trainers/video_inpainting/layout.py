@@ -1,6 +1,7 @@
 """Which videos of a dataset serve which split, and where their masks and flows lie."""
 
 import json
+import os
 import re
 from collections import defaultdict
 from collections.abc import Iterator
@@ -9,7 +10,16 @@ from pathlib import Path, PurePath
 
 from trainers.config import Kind, Split
 from trainers.errors import DataError
-from trainers.files import Finder, inside, open_text, plain, read_lines, shown, unwrap
+from trainers.files import (
+    IMAGE_SUFFIXES,
+    Finder,
+    inside,
+    open_text,
+    plain,
+    read_lines,
+    shown,
+    unwrap,
+)
 from trainers.video_inpainting.config import ClipConfig
 from trainers.video_inpainting.footage import find_footage
 from trainers.video_inpainting.listing import VIDEO_SUFFIXES, Folder, Video, walk
@@ -32,6 +42,7 @@ SPLITS: dict[str, Split] = {
 TEST_MASKS = "test_masks"
 #: DAVIS and YouTube-VOS keep their frames below a folder whose name starts so.
 FRAMES_FOLDER = "jpegimages"
+LONGEST_NAME = 300
 
 
 @dataclass
@@ -64,8 +75,7 @@ def find_layout(dataset: Path, config: ClipConfig) -> Layout:
     videos: list[Video] = []
     lists: dict[Split, list[Path]] = defaultdict(list)
     for folder in walk(root):
-        if plain(folder.path.parent.name) == TEST_MASKS:
-            layout.masks |= {plain(masks.name): masks for masks in folder.sequences()[1]}
+        layout.masks |= _test_masks_in(folder)
         if (root / folder.path).is_relative_to(wanted):
             videos += _videos_in(folder)
         if folder.having(".flo"):
@@ -83,7 +93,7 @@ def _video_root(dataset: Path, config: ClipConfig) -> Path:
         return root
     if relative := inside(config.video_root):
         for start in root, dataset:
-            if (found := Path(Finder(start)(relative))).is_dir():
+            if os.path.isdir(found := Path(Finder(start)(relative))):
                 return found if found.is_relative_to(root) else root
     raise DataError(f"the dataset has no folder {config.video_root!r}", "config.video_root")
 
@@ -92,11 +102,21 @@ def _videos_in(folder: Folder) -> list[Video]:
     return [] if folder.holds_masks else folder.video_files() + folder.sequences()[0]
 
 
-def _best_lists(lists: dict[Split, list[Path]]) -> dict[Split, Path]:
+def _test_masks_in(folder: Folder) -> dict[str, Video]:
+    """A video's masks are a folder that has its name, or one image that has."""
+    if plain(folder.path.name) == TEST_MASKS:
+        images = folder.having(*IMAGE_SUFFIXES)
+        return {plain(PurePath(n).stem): Video(folder.root, folder.path, (n,)) for n in images}
+    if TEST_MASKS in map(plain, folder.path.parts):
+        return {plain(folder.path.name): masks for masks in folder.sequences()[1]}
+    return {}
+
+
+def _best_lists(lists: dict[Split, list[Path]]) -> dict[Split, list[Path]]:
     """ProPainter's JSON lists, or else the text lists of DAVIS's newest edition."""
     for suffix in ".json", ".txt":
         best = {
-            split: max(files, key=lambda file: (_year(file), -len(file.parts)))
+            split: [file for file in files if _rank(file) == max(map(_rank, files))]
             for split, found in lists.items()
             if (files := [file for file in found if file.suffix.lower() == suffix])
         }
@@ -105,24 +125,39 @@ def _best_lists(lists: dict[Split, list[Path]]) -> dict[Split, Path]:
     return {}
 
 
-def _year(file: Path) -> int:
-    return int(file.parent.name) if re.fullmatch("[0-9]{4}", file.parent.name) else 0
+def _rank(file: Path) -> tuple[int, int]:
+    year = int(file.parent.name) if re.fullmatch("[0-9]{4}", file.parent.name) else 0
+    return year, -len(file.parts)
 
 
-def _assign(layout: Layout, videos: list[Video], lists: dict[Split, Path]) -> None:
+def _listed(
+    layout: Layout, named: dict[str, list[Video]], lists: dict[Split, list[Path]]
+) -> dict[str, Split]:
+    places: dict[str, tuple[Split, Path]] = {}
+    for split, file in ((split, file) for split, files in lists.items() for file in files):
+        names = list(dict.fromkeys(_read_list(file, named)))
+        if names and "train" not in lists and not named.keys() & names:
+            # The videos that it means would be trained on.
+            raise DataError(
+                f"{shown(file)} names none of the videos: it begins with {names[0][:80]!r}, and "
+                f"they are called like {next(iter(named))!r}; correct or remove it"
+            )
+        for name in names:
+            if name not in named:
+                layout.missing.append(f"{name!r} of {shown(file)}")
+            elif places.setdefault(name, (split, file))[0] != split:
+                raise DataError(
+                    f"{name!r} is in both {shown(places[name][1])} and {shown(file)}; "
+                    "remove it from one"
+                )
+    return {name: split for name, (split, _) in places.items()}
+
+
+def _assign(layout: Layout, videos: list[Video], lists: dict[Split, list[Path]]) -> None:
     named: dict[str, list[Video]] = defaultdict(list)
     for video in videos:
         named[plain(video.name)].append(video)
-    listed: dict[str, Split] = {}
-    for split, file in lists.items():
-        for name in _read_list(file, named):
-            if name not in named:
-                layout.missing.append(f"{name!r} of {shown(file)}")
-            elif listed.setdefault(name, split) != split:
-                raise DataError(
-                    f"{name!r} is in both {shown(lists[listed[name]])} and {shown(file)}; "
-                    "remove it from one"
-                )
+    listed = _listed(layout, named, lists)
     for name, namesakes in named.items():
         copies = sum(FRAMES_FOLDER in str(video.path).lower() for video in namesakes) > 1
         if len(namesakes) > 1 and (copies or name in listed or name in layout.masks):
@@ -146,19 +181,24 @@ def _assign(layout: Layout, videos: list[Video], lists: dict[Split, Path]) -> No
 
 
 def _split_of(folder: PurePath) -> Split | None:
-    words = re.findall("[a-z]+", str(folder).lower())
-    return next((SPLITS[word] for word in words if word in SPLITS), None)
+    """A folder called test outranks training_data, and train_test_split names no split."""
+    parts = [part.lower() for part in folder.parts]
+    exact = [{SPLITS[part]} for part in parts if part in SPLITS]
+    loose = [{SPLITS[w] for w in re.findall("[a-z]+", part) if w in SPLITS} for part in parts]
+    named = [splits.pop() for splits in exact or loose if len(splits) == 1]
+    return next((split for split in named if split != "train"), named[0] if named else None)
 
 
 def _read_list(file: Path, known: dict[str, list[Video]]) -> Iterator[str]:
-    """The names in plain form. An entry may be a video's path, or one of its frames'."""
+    """The names in plain form. An entry may be a video's or a frame's path, or end in a count."""
     for entry in _entries(file):
         name = plain(entry).strip().strip(",;").strip("\"'").strip()
         if name and name not in known:
             path = PurePath(name.replace("\\", "/"))
             # DAVIS 2016 lists "/JPEGImages/480p/bear/00000.jpg /Annotations/480p/bear/00000.png".
             guesses = path.stem if name.endswith(VIDEO_SUFFIXES) else path.name, path.parent.name
-            name = next((guess for guess in guesses if guess in known), name)
+            uncounted = re.sub(r"[\"']?[\s,;:]+[0-9]+$", "", name[:LONGEST_NAME])
+            name = next((guess for guess in (*guesses, uncounted) if guess in known), name)
         if name:
             yield name
 

@@ -17,6 +17,8 @@ VIDEO_SUFFIXES = (
 _MASK_WORD = re.compile(r"(masks?|annotations?)(?![a-z])")
 #: masks, Annotations_480p or tennis_mask; but not a video called "man with mask".
 _MASK_FOLDER = re.compile(r"masks|annotation|(^|[_-])mask(?![a-z])")
+#: The video in bear/frames/ is called bear.
+_NAMELESS = re.compile(r"frames?|images?|imgs?|img1|rgb", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -34,7 +36,10 @@ class Video:
     @property
     def name(self) -> str:
         """What lists, masks and stored flows call it."""
-        return (self.root / self.path).name if self.images else self.path.stem
+        if not self.images:
+            return self.path.stem
+        nameless = self.path.parent.name and _NAMELESS.fullmatch(self.path.name)
+        return self.path.parent.name if nameless else (self.root / self.path).name
 
     @property
     def files(self) -> list[str]:
@@ -62,7 +67,7 @@ class Folder:
 
     @property
     def holds_masks(self) -> bool:
-        return any(_MASK_FOLDER.search(part.lower()) for part in self.path.parts)
+        return is_named_masks(self.path)
 
     def having(self, *suffixes: str) -> list[str]:
         return [name for name in self.names if name.lower().endswith(suffixes)]
@@ -93,12 +98,23 @@ class Folder:
         return [Video(self.root, self.path, frames, strays)]
 
 
+def is_named_masks(path: PurePath) -> bool:
+    return any(_MASK_FOLDER.search(part.lower()) for part in path.parts)
+
+
 def speaks_of_masks(name: str) -> bool:
     return bool(_MASK_WORD.search(name.lower()))
 
 
 def walk(root: Path) -> Iterator[Folder]:
-    for parent, folders, names in os.walk(root):
+    """It follows links, from which splits are often made, but not in circles."""
+    trails: dict[Path, tuple[Path, ...]] = {}
+    for parent, folders, names in os.walk(root, followlinks=True):
+        trail, here = trails.get(Path(parent).parent, ()), Path(parent).resolve()
+        if any(earlier.is_relative_to(here) for earlier in trail):
+            folders.clear()
+            continue
+        trails[Path(parent)] = *trail, here
         folders[:] = sorted((name for name in folders if not is_clutter(name)), key=natural)
         kept = sorted((name for name in names if not is_clutter(name)), key=_in_any_case)
         yield Folder(root, Path(parent).relative_to(root), kept)

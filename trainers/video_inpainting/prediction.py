@@ -77,6 +77,11 @@ class Prediction:
     def _warn(self) -> None:
         if self._config.flow == "stored":
             self._context.notice("a new video has no stored flow, so DIS estimates it")
+        if not any(mask.any() for mask in read_masks(self._masks)):
+            self._context.notice(
+                f"{self._masks.shown(0)} and any further masks are black, so nothing is removed; "
+                "paint the hole white"
+            )
         (width, height), (across, down) = self._size, _size(next(read_masks(self._masks)))
         if (width - height) * (across - down) < 0:
             self._context.notice(

@@ -140,6 +140,7 @@ class Sound:
         assert source.time_base
         self._out, self._source, self._name = out, source, f"the sound of {video}"
         self._offset = round(start / source.time_base)
+        self._last: tuple[int, int] | None = None
         self._copied = source.codec_context.codec.canonical_name in COPIED_AUDIO
         if self._copied:
             self._stream = out.add_stream_from_template(source)
@@ -150,7 +151,11 @@ class Sound:
 
     def write(self, packet: "Packet[Any]") -> None:
         if packet.pts is not None and packet.dts is not None:
+            if self._last and packet.dts - self._offset <= self._last[0]:
+                # Where recordings were joined, the clock starts again. The picture runs on too.
+                self._offset = packet.dts - sum(self._last)
             packet.pts, packet.dts = packet.pts - self._offset, packet.dts - self._offset
+            self._last = packet.dts, packet.duration or 1
         if not self._copied:
             with blaming(self._name):
                 frames = self._source.decode(packet)

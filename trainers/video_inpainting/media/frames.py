@@ -8,11 +8,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
-from PIL import UnidentifiedImageError
+from PIL import Image, UnidentifiedImageError
 
 from trainers.engine.batches import prefetch
 from trainers.engine.images import NOT_THE_FILES_FAULT, UNREADABLE, open_image
 from trainers.errors import DataError
+from trainers.files import IMAGE_FORMATS
 from trainers.video_inpainting.config import SMALLEST_SIDE
 from trainers.video_inpainting.listing import Video
 
@@ -45,6 +46,12 @@ def ordinary(file: str) -> str:
     if not Path(file).is_file():
         raise OSError("no such file")
     return file
+
+
+def refuse_animation(image: Image.Image, name: str) -> None:
+    """Only its first picture would be read. A camera's JPEG may hold a second, which is none."""
+    if image.format != "MPO" and getattr(image, "is_animated", False):
+        raise DataError(f"{name} holds several pictures; save them as a video, or one a file")
 
 
 @contextmanager
@@ -112,6 +119,9 @@ def read_frames(video: Video, threads: int = 0) -> Iterator[np.ndarray]:
 
     def read(number: int) -> np.ndarray:
         with blaming(video.shown(number)):
+            if len(files) == 1:
+                with Image.open(ordinary(files[0]), formats=IMAGE_FORMATS) as image:
+                    refuse_animation(image, video.shown(0))
             return np.asarray(open_image(ordinary(files[number])).convert("RGB"))
 
     frames = prefetch(read, range(len(files)), threads) if video.images else film_frames(video)

@@ -6,13 +6,16 @@ import cv2
 import numpy as np
 from PIL import Image, ImageOps
 
+from trainers.errors import DataError
 from trainers.files import IMAGE_FORMATS
 from trainers.video_inpainting.listing import Video
-from trainers.video_inpainting.media.frames import blaming, film_frames, ordinary
+from trainers.video_inpainting.media.frames import blaming, film_frames, ordinary, refuse_animation
 
 LOSSY_FORMATS = "JPEG", "MPO", "WEBP"
 #: Compression leaves less than this on an empty background.
 NOISE_LEVEL = 24
+#: No mask has more colours than this, and also more than this share of hole.
+MOST_COLOURS, PHOTOGRAPH_SHARE = 1000, 0.75
 
 #: Width, then height.
 Size = tuple[int, int]
@@ -27,8 +30,23 @@ def read_masks(masks: Video) -> Iterator[np.ndarray]:
             blaming(masks.shown(number)),
             Image.open(ordinary(file), formats=IMAGE_FORMATS) as image,
         ):
+            refuse_animation(image, masks.shown(number))
+            if _is_photograph(image):
+                raise DataError(
+                    f"{masks.shown(number)} looks like a picture, not a mask; "
+                    "paint the hole white on black, or on a transparent layer"
+                )
             mask = _holes(ImageOps.exif_transpose(image), lossy=image.format in LOSSY_FORMATS)
         yield mask
+
+
+def _is_photograph(image: Image.Image) -> bool:
+    """Such as a thumbnail, or a frame that was painted on. Nearly all of it would be hole."""
+    if image.mode not in ("RGB", "RGBA") or image.getcolors(MOST_COLOURS):
+        return False
+    rgba = np.asarray(image.convert("RGBA"))
+    lit = (_brightest(rgba) > NOISE_LEVEL) & (rgba[..., 3] > 0)
+    return bool(lit.mean() > PHOTOGRAPH_SHARE)
 
 
 def _holes(image: Image.Image, *, lossy: bool) -> np.ndarray:
