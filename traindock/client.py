@@ -27,6 +27,7 @@ from traindock.types import (
     Job,
     JobChanges,
     JobRequest,
+    Kind,
     Model,
     OnProgress,
     Prediction,
@@ -121,6 +122,7 @@ class Client:
         self,
         *,
         status: Status | Sequence[Status] = (),
+        kind: Kind | Sequence[Kind] = (),
         trainer: str | None = None,
         tag: str | Sequence[str] = (),
         owner: str | None = None,
@@ -128,10 +130,11 @@ class Client:
         sort: str | None = None,
         limit: int | None = None,
     ) -> list[Job]:
-        """Those with any of the statuses and all of the tags; by default all, newest first."""
+        """Those with any of the statuses and kinds, and all of the tags; newest first."""
         found = self._pages(
             "/jobs",
             status=_listed(status),
+            kind=_listed(kind),
             trainer=trainer,
             tag=_listed(tag),
             owner=owner,

@@ -71,6 +71,14 @@ def test_jobs_are_listed_and_shown(traindock, client, trained, park):
     assert "text_recognition" in traindock("trainers").stdout
 
 
+def test_jobs_are_listed_by_kind(traindock, client, trained, words):
+    tried = client.predict(trained["id"], min(words.rglob("*.jpg")))["job"]
+    listed = {job["id"] for job in traindock("jobs", "--kind", "train, evaluate", "-n0", "--json")}
+    assert (trained["id"] in listed, tried in listed) == (True, False)
+    assert client.jobs(kind="predict")[0]["id"] == tried
+    assert "predict" in traindock("jobs", "--kind", "prediction", status=2).stderr
+
+
 def test_a_job_is_named_by_its_ids_start_or_by_a_name_that_only_it_has(traindock, trained, park):
     for given in trained["id"][:8], "base":
         assert traindock("show", given, "--json") == trained

@@ -125,7 +125,8 @@ def test_a_failure_s_cause_is_at_the_top_and_skipped_data_is_listed(visit, api, 
     job = api.wait(api.train(own_words, {"optimizer": {"lr": 1e30}}), "failed")
     page = visit.open(f"#/jobs/{job['id']}/data")
     expect(page.get_by_role("alert")).to_contain_text(job["error"]["message"])
-    page.locator("summary").click()
+    expect(page.locator(".notes")).to_contain_text("skipped 1 ")
+    page.locator(".tab summary").click()
     expect(page.get_by_text("gone.jpg")).to_be_visible()
 
 

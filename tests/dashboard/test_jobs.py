@@ -37,6 +37,20 @@ def test_ten_thousand_jobs_are_paged_searched_filtered_and_sorted(visit, store):
     expect(page.get_by_role("radio", name="Failed")).to_be_checked()
 
 
+def test_predictions_can_be_hidden(visit, store):
+    kinds = ["train", "evaluate", "predict"]
+    store.add_jobs(
+        {"id": f"c1d00000000{at}", "name": f"kind-{kind}", "kind": kind}
+        for at, kind in enumerate(kinds)
+    )
+    page = visit.open("#/jobs?q=kind-")
+    expect(names(page)).to_have_count(3)
+    page.get_by_label("Kind", exact=True).select_option(label="No predictions")
+    expect(names(page)).to_have_text(["kind-evaluate", "kind-train"])
+    page.reload()
+    expect(names(page)).to_have_text(["kind-evaluate", "kind-train"])
+
+
 def test_the_table_is_live_and_keeps_the_focus(visit, api, park):
     first = park(name="live-1")
     page = visit.open("#/jobs?q=live-")

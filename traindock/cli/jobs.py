@@ -22,6 +22,9 @@ def jobs(
     client: "Client",
     search: Annotated[str | None, typer.Argument(help="Part of an id, name or dataset.")] = None,
     status: Annotated[list[str] | None, typer.Option(help="Any of these; repeatable.")] = None,
+    kind: Annotated[
+        list[str] | None, typer.Option(help="Any of train, evaluate and predict; repeatable.")
+    ] = None,
     trainer: Annotated[
         str | None, typer.Option(help="Only this trainer's.", autocompletion=trainer_names)
     ] = None,
@@ -34,9 +37,9 @@ def jobs(
     json: Json = False,
 ) -> None:
     """List jobs, newest first."""
-    statuses: Any = [each for given in status or [] for each in given.split(",")]
     found = client.jobs(
-        status=statuses,
+        status=_each_of(status),
+        kind=_each_of(kind),
         trainer=trainer,
         tag=tag or (),
         owner=owner,
@@ -51,6 +54,10 @@ def jobs(
         print_table([_row(job) for job in shown], "No jobs.")
     if len(found) > len(shown):
         say(f"These are the first {limit}; --limit 0 lists all.", "dim")
+
+
+def _each_of(options: list[str] | None) -> list[Any]:
+    return [each.strip() for given in options or [] for each in given.split(",")]
 
 
 def _row(job: Job) -> dict[str, object]:

@@ -48,7 +48,7 @@ async function fileOf(response) {
   return new File([await response.blob()], decodeURIComponent(name));
 }
 
-/** One try. `as` is how the answer is read: `json`, `text` or `file`. */
+/** One try. `as` is how the answer is read: `json`, `text`, `file` or `stream`. */
 export async function send(method, url, { query, json, body, headers, signal, as = "json" } = {}) {
   try {
     const response = await fetch(url + queryString(query), {
@@ -59,6 +59,7 @@ export async function send(method, url, { query, json, body, headers, signal, as
       signal,
     });
     if (!response.ok) throw await refusal(response);
+    if (as === "stream") return response.body;
     if (as === "file") return await fileOf(response);
     return response.status === 204 ? null : await response[as]();
   } catch (error) {

@@ -12,7 +12,14 @@ import { icon } from "../parts/icons.js";
 import { percentDone, progressBar, statusBadge } from "../parts/status.js";
 import { welcome } from "./welcome.js";
 
-const FILTERS = ["q", "status", "trainer", "tag", "owner"];
+const FILTERS = ["q", "status", "kind", "trainer", "tag", "owner"];
+const KINDS = [
+  ["", "All kinds"],
+  ["train,evaluate", "No predictions"],
+  ["train", "Training"],
+  ["evaluate", "Evaluations"],
+  ["predict", "Predictions"],
+];
 const STATUSES = ["running", "queued", "paused", "succeeded", "failed", "cancelled"];
 const ORDERS = {
   "-created": "Newest",
@@ -115,7 +122,7 @@ function rowProps(job) {
 }
 
 function toolbar(trainers, change, signal) {
-  const { q, status = "", trainer = "", sort = "-created" } = address().query;
+  const { q, status = "", kind = "", trainer = "", sort = "-created" } = address().query;
   const search = h("input", {
     type: "search",
     value: q,
@@ -140,6 +147,7 @@ function toolbar(trainers, change, signal) {
       status,
       (value) => change({ status: value }),
     ),
+    menu("kind", "Kind", KINDS, kind),
     menu(
       "trainer",
       "Trainer",
@@ -226,7 +234,8 @@ export async function jobsPage(page) {
   const refresh = poll(page, 2000, async () => {
     const { hash } = location;
     const wanted = [...FILTERS, "sort", "cursor"].map((name) => [name, address().query[name]]);
-    const answer = await read("jobs", { query: Object.fromEntries(wanted), signal });
+    const query = { ...Object.fromEntries(wanted), kind: address().query.kind?.split(",") };
+    const answer = await read("jobs", { query, signal });
     if (hash !== location.hash) return;
     found = answer;
     redraw();

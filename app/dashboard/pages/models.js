@@ -35,9 +35,8 @@ function origin({ job, step, dataset }) {
 
 function rowActions(model, trainer, done) {
   const { name } = model;
-  const takes = trainer?.predicts_from;
   const attempt = () =>
-    openDialog(`Try ${name}`, (signal) => tryIt({ takes, weights: () => name, signal }), {
+    openDialog(`Try ${name}`, (signal) => tryIt({ trainer, weights: () => name, signal }), {
       wide: true,
     });
   const remove = () =>
@@ -48,7 +47,7 @@ function rowActions(model, trainer, done) {
     ".actions",
     canCreate() &&
       trainer && [
-        takes && button("Try it", attempt, { symbol: "spark" }),
+        trainer.predicts_from && button("Try it", attempt, { symbol: "spark" }),
         button("Evaluate", newJobLink({ kind: "evaluate", trainer: trainer.name, weights: name })),
         button("Fine-tune", newJobLink({ trainer: trainer.name, weights: name })),
       ],

@@ -178,17 +178,19 @@ export class Chart {
   }
 
   #explain(points) {
-    const row = ({ data, pointIndex }) => {
+    const [{ x }] = points;
+    const row = ({ data, pointIndex, x: step }) => {
       const { label, colour, values } = this.#view.lines[data.meta];
       const name = this.#view.alone ? splitName(this.name)[1] : label;
       return h(
         "p",
         h("i.swatch", { style: { color: colour } }),
         h("span", name),
+        // Another job may have ended earlier, or have logged at other steps.
+        step !== x && h("small", `at ${count(step)}`),
         h("b", number(values[pointIndex])),
       );
     };
-    const [{ x }] = points;
     const [first, last] = this.#view.span;
     fill(this.#tip, h("small", `Step ${count(x)}`), points.toSorted((a, b) => b.y - a.y).map(row));
     this.#tip.classList.toggle("left", x > (first + last) / 2);

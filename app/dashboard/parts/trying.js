@@ -35,16 +35,17 @@ function promptForm(predict) {
   return h("form.prompt", { onsubmit }, text, h("button.button.primary", "Generate"));
 }
 
-function imagePicker(onFiles, signal) {
+function imagePicker(onFiles, signal, { name }) {
   const onPaste = ({ clipboardData: { files } }) => files.length && onFiles([...files]);
   document.addEventListener("paste", onPaste, { signal });
-  const hint = "Several images, folders or a zip work too.";
-  return dropzone({
-    title: "Drop an image, paste one, or choose one",
-    hint,
-    multiple: true,
-    onFiles,
-  });
+  const [title, hint] =
+    name === "reid"
+      ? [
+          "Drop the folders query and gallery, or a zip of them",
+          "Each query gets its nearest matches. Other images give only their embeddings.",
+        ]
+      : ["Drop an image, paste one, or choose one", "Several images, folders or a zip work too."];
+  return dropzone({ title, hint, multiple: true, onFiles });
 }
 
 /** Files that belong together may come from several places, so they are gathered first. */
@@ -70,7 +71,7 @@ function filesPicker(predict) {
     for (const file of files) gathered.set(file.name, file);
     show();
   }
-  const hint = "A video and its mask, the folders query and gallery, or a zip of them.";
+  const hint = "A video or a folder of frames, and a mask that is white on the hole. A zip works too.";
   return [
     dropzone({ title: "Drop files or folders, or choose files", hint, multiple: true, onFiles }),
     tray,
@@ -98,8 +99,8 @@ function reading({ text, confidence }) {
   return h(".reading", h("output", text || h("span.muted", "No text")), sure);
 }
 
-/** `takes` is the trainer's `predicts_from`; `weights()` names them at the moment of asking. */
-export function tryIt({ takes, weights, signal }) {
+/** `weights()` names them at the moment of asking. */
+export function tryIt({ trainer, weights, signal }) {
   const outcome = h(".stack", { "aria-live": "polite" });
   let asking;
 
@@ -140,5 +141,5 @@ export function tryIt({ takes, weights, signal }) {
     }
   }
 
-  return h(".stack", PICKERS[takes](predict, signal), outcome);
+  return h(".stack", PICKERS[trainer.predicts_from](predict, signal, trainer), outcome);
 }

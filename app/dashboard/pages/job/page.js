@@ -12,6 +12,7 @@ import { configTab } from "./config.js";
 import { dataTab } from "./data.js";
 import { filesTab } from "./files.js";
 import { logTab } from "./log.js";
+import { noticeBoard } from "./notices.js";
 import { previewsTab } from "./previews.js";
 import { resultsTab } from "./results.js";
 import { summary } from "./summary.js";
@@ -53,6 +54,7 @@ export async function jobPage(page, id) {
   const trainer = trainers.find(({ name }) => name === job.trainer);
   const tabs = tabsOf(job, trainer);
   const [top, nav, body] = [h(".stack"), h("nav.tabs", { "aria-label": "Job" }), h(".tab")];
+  const notices = noticeBoard(page, job);
   let shown;
 
   async function updateTab(tab) {
@@ -73,6 +75,7 @@ export async function jobPage(page, id) {
     job = await readJob();
     setTitle(job.status === "running" && percentDone(job), nameOf(job));
     patch(top, summary(job, refresh));
+    notices.update(job);
     await updateTab(shown);
     return isActive(job) ? 1000 : 3000;
   });
@@ -101,6 +104,6 @@ export async function jobPage(page, id) {
     shown = { ...wanted, closing, update: wanted.open(context) };
     refresh();
   };
-  fill(root, top, nav, body);
+  fill(root, h(".stack", top, notices.element), nav, body);
   page.onMove();
 }

@@ -51,7 +51,10 @@ export function previewsTab({ root, signal, fail }) {
     drawn = wanted;
     const panels = await Promise.all(
       shown.map(async (file) => panel(words(nameOf(file)), await contentOf(file, urls))),
-    );
+    ).catch((error) => {
+      drawn = null;
+      throw error;
+    });
     if (wanted === drawn) patch(gallery, panels);
   }
 

@@ -8,7 +8,7 @@ import { tryIt } from "../../parts/trying.js";
 
 export function tryTab({ root, signal, trainer }) {
   const choice = h("select");
-  const form = tryIt({ takes: trainer.predicts_from, weights: () => choice.value, signal });
+  const form = tryIt({ trainer, weights: () => choice.value, signal });
   return async ({ id }) => {
     const checkpoints = await list(path`jobs/${id}/checkpoints`, { signal });
     if (!checkpoints.length)

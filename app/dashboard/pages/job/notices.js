@@ -1,0 +1,39 @@
+// A job's notices, such as skipped data or other arithmetic after a resume, above its tabs.
+
+import { h, patch } from "../../lib/dom.js";
+import { capital, plural } from "../../lib/format.js";
+import { stretchOf } from "../../lib/jobs.js";
+import { Notices } from "../../lib/notices.js";
+import { poll } from "../../lib/timing.js";
+import { notice } from "../../parts/basics.js";
+
+const NEWEST_SHOWN = 3;
+
+function listing(messages) {
+  const lines = messages.map((message) => h("p", { key: message }, capital(message)));
+  const earlier = lines.splice(0, lines.length - NEWEST_SHOWN);
+  const folded =
+    earlier.length > 0 &&
+    h("details", h("summary", plural(earlier.length, "earlier notice")), earlier);
+  return lines.length > 0 && notice("notes", "info", folded, lines);
+}
+
+/** Keeps `element` up to date, given each new state of the job through `update`. */
+export function noticeBoard(page, job) {
+  const [element, notices] = [h("div"), new Notices(job.id)];
+  let readToTheEnd = null;
+
+  const look = poll(page, 5000, async () => {
+    const stretch = stretchOf(job);
+    if (stretch === readToTheEnd) return;
+    // The page's own polling tells when the server is away or the job is gone.
+    if (await notices.glance(page.signal).catch(() => false)) readToTheEnd = stretch;
+    patch(element, listing([...notices.messages]));
+  });
+
+  function update(latest) {
+    if (stretchOf(latest) !== stretchOf(job)) look();
+    job = latest;
+  }
+  return { element, update };
+}
