@@ -126,6 +126,21 @@ def test_a_model_answers_for_local_files(traindock, trained, words):
     assert "either files, or a prompt" in traindock("predict", "base", status=2).stderr
 
 
+def test_a_query_is_answered_with_its_nearest_matches(traindock, words):
+    first, second = sorted(words.rglob("*.jpg"))[:2]
+    for name, image in {"query/a": second, "gallery/b": first, "gallery/c": second}.items():
+        Path(name).parent.mkdir(exist_ok=True)
+        shutil.copy(image, f"{name}.jpg")
+    traindock("datasets", "sample", "reid", "people")
+    options = "--trainer reid --preset tiny --dataset people --set steps=2 --watch"
+    job = traindock("submit", *options.split(), "--json")
+    table = traindock("predict", job["id"], "query", "gallery").stdout
+    assert [line.split()[:3] for line in table.splitlines()[1:]] == [
+        ["query/a.jpg", "1", "gallery/c.jpg"],
+        ["query/a.jpg", "2", "gallery/b.jpg"],
+    ]
+
+
 def test_datasets_are_managed(traindock, words):
     registered = traindock("datasets", "register", words, "in-place", "--follow-links", "--json")
     assert registered["follow_links"]

@@ -130,6 +130,14 @@ def test_a_failure_s_cause_is_at_the_top_and_skipped_data_is_listed(visit, api, 
     expect(page.get_by_text("gone.jpg")).to_be_visible()
 
 
+def test_a_notice_appears_while_the_page_is_open(visit, api):
+    job = api.wait(api.train("words", {"steps": 2}, resources={"devices": 2}))["id"]
+    page = visit.open(f"#/jobs/{job}/config")
+    expect_status(page, "Succeeded")
+    api.act(job, "resume", config={"steps": 4}, resources={"devices": 1})
+    expect(page.locator(".notes")).to_contain_text("other arithmetic: ranks 2 -> 1")
+
+
 def test_a_clone_has_the_same_settings_and_can_be_renamed_lengthened_and_deleted(
     visit, api, trained
 ):

@@ -41,13 +41,16 @@ function differences(jobs) {
 function scores(jobs, trainers) {
   const names = [...new Set(jobs.flatMap((job) => Object.keys(job.result ?? {})))];
   if (!names.length) return h("p.footnote", "None of these jobs has a score yet.");
-  const goals = { loss: "min", ...trainers.find(({ name }) => name === jobs[0].trainer)?.best };
+  const [{ trainer, dataset }] = jobs;
+  // Scores on other data, or of another trainer, have no winner.
+  const alike = jobs.every((job) => job.trainer === trainer && job.dataset === dataset);
+  const goals = { loss: "min", ...trainers.find(({ name }) => name === trainer)?.best };
   return matrix(jobs, names, (name, at) => {
     const values = jobs.map((job) => job.result?.[name]);
     const numbers = values.filter((value) => typeof value === "number");
-    const goal = goals[name.replace(/^(validation|test)\//, "")];
+    const goal = alike && goals[name.replace(/^(validation|test)\//, "")];
     const wins = goal && new Set(numbers).size > 1 && values[at] === Math[goal](...numbers);
-    return h("span", { class: wins && "winner" }, number(values[at]));
+    return h("span", { class: wins ? "winner" : typeof values[at] }, number(values[at]));
   });
 }
 

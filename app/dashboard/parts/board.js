@@ -180,9 +180,9 @@ export class Board {
         : h("span.hint", "Drag over a chart to zoom"),
     );
     this.#tools.hidden = !names.length;
-    const note = this.#jobs.some(isActive)
-      ? "They appear with the first steps."
-      : "No step was logged.";
-    patch(this.#vacancy, !names.length && empty("curve", "No curves yet", note));
+    const absence = this.#jobs.some(isActive)
+      ? ["No curves yet", "They appear with the first steps."]
+      : ["No curves", "No step was logged."];
+    patch(this.#vacancy, !names.length && empty("curve", ...absence));
   }
 }

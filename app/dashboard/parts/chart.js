@@ -97,6 +97,7 @@ function layoutOf({ lines, span, log, alone }, width) {
     yaxis: {
       ...AXIS,
       type: log ? "log" : "linear",
+      rangemode: lines.some(({ values }) => values.some((y) => y < 0)) ? "normal" : "nonnegative",
       fixedrange: true,
       automargin: true,
       nticks: 6,

@@ -4,7 +4,7 @@ import { address, remember } from "../../lib/address.js";
 import { fill, h, patch } from "../../lib/dom.js";
 import { firstLines, listArtifacts, urlsOf } from "../../lib/files.js";
 import { count, words } from "../../lib/format.js";
-import { stretchOf } from "../../lib/jobs.js";
+import { isFinal, stretchOf } from "../../lib/jobs.js";
 import { empty, panel } from "../../parts/basics.js";
 import { isClip, isPicture, media, textSample } from "../../parts/media.js";
 
@@ -68,15 +68,10 @@ export function previewsTab({ root, signal, fail }) {
     job = latest;
     files = (await listArtifacts(job.id, signal, { prefix: PREFIX })).items;
     steps = [...new Set(files.map(({ step }) => step))].sort((a, b) => a - b);
-    if (!steps.length)
-      return fill(
-        root,
-        empty(
-          "spark",
-          "No previews yet",
-          "They come with each validation, or as preview_every says.",
-        ),
-      );
+    const absence = isFinal(job)
+      ? ["No previews", "This job made none."]
+      : ["No previews yet", "They come with each validation, or as preview_every says."];
+    if (!steps.length) return fill(root, empty("spark", ...absence));
     if (!controls.isConnected) fill(root, controls, gallery);
     await draw();
   };

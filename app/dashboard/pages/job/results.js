@@ -5,22 +5,21 @@ import { number, splitName, words } from "../../lib/format.js";
 import { empty, pairs, panel } from "../../parts/basics.js";
 import { outputsOf } from "../../parts/outputs.js";
 
+const INTERVAL = "_ci95";
+
 /** A panel for each prefix that `wanted` accepts. */
 export function scorePanels(result, wanted = () => true) {
-  const groups = Map.groupBy(Object.entries(result ?? {}), ([name]) => splitName(name)[0]);
-  const scores = ([prefix, entries]) =>
-    panel(
-      prefix ? `${words(prefix)} scores` : "Result",
-      h(
-        ".scores",
-        pairs(
-          entries.map(([name, value]) => [
-            splitName(name)[1],
-            h("span", { class: typeof value }, number(value)),
-          ]),
-        ),
-      ),
-    );
+  const names = Object.keys(result ?? {}).filter((name) => !name.endsWith(INTERVAL));
+  const groups = Map.groupBy(names, (name) => splitName(name)[0]);
+  const score = (name) => {
+    const [value, interval] = [result[name], result[name + INTERVAL]];
+    const margin =
+      interval !== undefined &&
+      h("small", { title: "95% confidence interval" }, ` ± ${number(interval)}`);
+    return [splitName(name)[1], h("span", { class: typeof value }, number(value), margin)];
+  };
+  const scores = ([prefix, group]) =>
+    panel(prefix ? `${words(prefix)} scores` : "Result", h(".scores", pairs(group.map(score))));
   return [...groups].filter(([prefix]) => wanted(prefix)).map(scores);
 }
 
