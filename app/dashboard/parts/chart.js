@@ -97,7 +97,8 @@ function layoutOf({ lines, span, log, alone }, width) {
     yaxis: {
       ...AXIS,
       type: log ? "log" : "linear",
-      rangemode: lines.some(({ values }) => values.some((y) => y < 0)) ? "normal" : "nonnegative",
+      // A score that is still zero everywhere would get an axis from -1.
+      rangemode: lines.some(({ values }) => values.some(Boolean)) ? "normal" : "nonnegative",
       fixedrange: true,
       automargin: true,
       nticks: 6,
