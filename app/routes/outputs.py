@@ -19,9 +19,10 @@ from app.routes.state import (
     authenticate_reader,
 )
 from app.schemas.common import Page
+from app.schemas.events import NoticeEvent
 from app.schemas.jobs import Label
 from app.schemas.outputs import ArtifactView, CheckpointView, Links, LinksRequest, MetricsView
-from app.services import artifacts, checkpoints, logs, metrics
+from app.services import artifacts, checkpoints, events, logs, metrics
 from app.services.links import sign_link
 from app.services.status import get_job
 from app.tables import Job
@@ -113,6 +114,13 @@ def read_log(
         job = get_job(session, job_id)
         start = 0 if tail is None else logs.start_of_tail(session, job, tail)
     return StreamingResponse(server.streams.log(job, start, follow=follow), 200, LIVE, "text/plain")
+
+
+@router.get("/notices")
+def list_notices(server: Server, job: FoundJob) -> Page[NoticeEvent]:
+    """What a person watching the job should know, oldest first."""
+    with server.database.read() as session:
+        return Page(items=events.list_notices(session, job))
 
 
 @router.get("/checkpoints")

@@ -40,7 +40,7 @@ class Prediction(Answer):
     job: str = Field(examples=["3f9c2ab71d04"])
     result: Result | None = Field(description="Null while the job has not ended.")
     answers: list[dict[str, Any]] = Field(
-        description="Up to 100 rows of the job's first list.",
+        description="Up to 100 rows of the job's list of answers.",
         examples=[[{"file": "input.png", "text": "12.50", "confidence": 0.99}]],
     )
     files: dict[str, str] = Field(description="Each output's path, with a link that lasts an hour.")

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from sqlalchemy import delete, insert, select
 from sqlalchemy.orm import Session
 
-from app.schemas.events import EventData, ProgressEvent
+from app.schemas.events import EventData, NoticeEvent, ProgressEvent
 from app.tables import Event, Job
 from trainers.config import MAX_STEPS
 
@@ -41,6 +41,13 @@ def set_progress(session: Session, job: Job, progress: ProgressEvent) -> None:
         session.execute(delete(Event).where(Event.job_id == job.id, Event.id == job.progress_event))
     add_event(session, job, progress)
     job.progress, job.progress_event = progress.model_dump(), job.event_count
+
+
+def list_notices(session: Session, job: Job) -> list[NoticeEvent]:
+    """Each once, though every attempt may give it again."""
+    notices = select(Event.data).where(Event.job_id == job.id, Event.type == NoticeEvent.type)
+    newest = session.scalars(notices.order_by(Event.id.desc()).limit(PAGE)).all()
+    return list(map(NoticeEvent.model_validate_json, dict.fromkeys(reversed(newest))))
 
 
 @dataclass(frozen=True)

@@ -108,8 +108,8 @@ def _submit_folder(
 
 
 def read_answers(backend: Backend, job_id: str, outputs: list[ArtifactView]) -> list[Any]:
-    """The first rows of the job's first list."""
-    path = next((each.path for each in outputs if each.path.endswith(".jsonl")), None)
+    """The first rows of the job's last list by name, such as matches and not embeddings."""
+    path = next((each.path for each in outputs[::-1] if each.path.endswith(".jsonl")), None)
     if path is None:
         return []
     with backend.database.read() as session:

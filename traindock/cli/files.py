@@ -1,7 +1,6 @@
 """What a job gives: `download` and `predict`."""
 
 import re
-from json import loads
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -21,14 +20,13 @@ from traindock.cli.options import (
 from traindock.cli.submitting import build_request
 from traindock.cli.terminal import print_json, print_line, print_table, say, transfer_bar
 from traindock.errors import ApiError, TraindockError
-from traindock.types import Prediction
 
 if TYPE_CHECKING:
     from traindock.client import Client
 
 cli = typer.Typer()
 
-MATCHES, MATCHES_SHOWN = "matches.jsonl", 3
+MATCHES_SHOWN = 3
 
 
 @cli.command()
@@ -132,20 +130,18 @@ def predict(
             client.download_artifacts(answer["job"], output, on_progress=bar)
     if json:
         return print_json(answer)
-    print_table(_rows_of(client, answer))
+    print_table(_rows_of(answer["answers"]))
     say("  ".join(map(" ".join, wording.values(answer["result"]).items())), "dim")
     where = f"are in {output}" if output else f"come with `traindock download {answer['job']}`"
     say(f"The full outputs ({', '.join(list(answer['files'])[:3])}) {where}.", "dim")
 
 
-def _rows_of(client: "Client", answer: Prediction) -> list[dict[str, str]]:
-    """Where queries were matched, the answers name only the embedded files."""
-    rows = answer["answers"]
-    if MATCHES in answer["files"]:
-        lines = client.read_artifact(answer["job"], MATCHES).splitlines()
+def _rows_of(rows: list[dict[str, Any]]) -> list[dict[str, str]]:
+    """A row for each of a query's nearest matches."""
+    if rows and "matches" in rows[0]:
         rows = [
             {"query": query["file"], "rank": rank, **match}
-            for query in map(loads, lines[: len(rows)])
+            for query in rows
             for rank, match in enumerate(query["matches"][:MATCHES_SHOWN], 1)
         ]
     return [{key: text or '""' for key, text in wording.values(row).items()} for row in rows]

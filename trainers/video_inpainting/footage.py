@@ -45,8 +45,8 @@ def find_footage(dataset: Path) -> Footage:
     elif not masks and videos:
         masks = stills
     footage = Footage(
-        _only(videos or stills, root, "video", "give one video file or one folder of frames"),
-        _only(masks, root, "mask", "give one mask.png, or a folder masks/ with one a frame"),
+        _only(videos or stills, "video", "give one video file or one folder of frames"),
+        _only(masks, "mask", "give one mask.png, or a folder masks/ with one a frame"),
     )
     refuse_twins(footage.video)
     if footage.video.images and footage.masks.images:
@@ -54,12 +54,12 @@ def find_footage(dataset: Path) -> Footage:
     return footage
 
 
-def _only(found: list[Video], root: Path, what: str, advice: str) -> Video:
+def _only(found: list[Video], what: str, advice: str) -> Video:
     if len(found) == 1:
         return found[0]
     names = ", ".join(map(str, found[:NAMES_SHOWN]))
     held = f"{len(found)} {what}s ({names})" if found else f"no {what}"
-    raise DataError(f"{root.name} holds {held}; {advice}")
+    raise DataError(f"the folder holds {held}; {advice}")
 
 
 def check_mask_count(video: Video, frames: int, masks: Video, count: int | None) -> None:

@@ -1,9 +1,9 @@
 // A job's notices, such as skipped data or other arithmetic after a resume, above its tabs.
 
+import { list, path } from "../../lib/api.js";
 import { h, patch } from "../../lib/dom.js";
 import { capital, plural } from "../../lib/format.js";
-import { stretchOf } from "../../lib/jobs.js";
-import { Notices } from "../../lib/notices.js";
+import { isActive, stretchOf } from "../../lib/jobs.js";
 import { poll } from "../../lib/timing.js";
 import { notice } from "../../parts/basics.js";
 
@@ -20,15 +20,17 @@ function listing(messages) {
 
 /** Keeps `element` up to date, given each new state of the job through `update`. */
 export function noticeBoard(page, job) {
-  const [element, notices] = [h("div"), new Notices(job.id)];
+  const element = h("div");
   let readToTheEnd = null;
 
   const look = poll(page, 5000, async () => {
-    const stretch = stretchOf(job);
+    const [stretch, active] = [stretchOf(job), isActive(job)];
     if (stretch === readToTheEnd) return;
     // The page's own polling tells when the server is away or the job is gone.
-    if (await notices.glance(page.signal).catch(() => false)) readToTheEnd = stretch;
-    patch(element, listing([...notices.messages]));
+    const notices = await list(path`/jobs/${job.id}/notices`, { signal: page.signal }).catch(() => null);
+    if (!notices) return;
+    if (!active) readToTheEnd = stretch;
+    patch(element, listing(notices.map(({ message }) => message)));
   });
 
   function update(latest) {
