@@ -9,6 +9,18 @@ from trainers.text_recognition.sample import write_sample
 
 pytest.register_assert_rewrite("tests.support.daemons")
 
+#: Each of these folders shares one server between its files.
+TOGETHER = "api", "client", "dashboard"
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(config, items):
+    """Side by side, tests that share a server still run in one process and in their order."""
+    for item in items if config.pluginmanager.hasplugin("xdist") else ():
+        folder = item.path.parent.name
+        group = folder if folder in TOGETHER else f"{folder}/{item.path.name}"
+        item.add_marker(pytest.mark.xdist_group(group))
+
 
 @pytest.fixture(scope="session")
 def words(tmp_path_factory):

@@ -27,6 +27,7 @@ def test_ten_thousand_jobs_are_paged_searched_filtered_and_sorted(visit, store):
     expect(names(page).first).to_have_text("bulk-9949")
     click(page, "Previous")
     expect(names(page).first).to_have_text("bulk-9999")
+    page.get_by_label("Search").fill("bulk")  # Other trainers' scores have other scales.
     click(page, "Best score")
     expect(names(page).first).to_have_text("bulk-4321")
     page.get_by_label("Search").fill("BULK-77")
