@@ -1,5 +1,6 @@
 """Every family through a real server, and the config values that name other weights."""
 
+import io
 import json
 import pkgutil
 
@@ -7,6 +8,7 @@ import httpx
 import pytest
 import safetensors.torch
 import torchvision
+from PIL import Image, ImageOps
 
 from tests.support.daemons import Api, Server
 from trainers.engine.contract import SAMPLES
@@ -51,7 +53,8 @@ def something_to_try(trainer, folder):
     if kind == "image":
         return {"content": pictures[0].read_bytes()}
     frames = [(f"frames/{each.name}", each.read_bytes()) for each in pictures[:4]]
-    return {"files": [("file", each) for each in [*frames, ("mask.jpg", frames[0][1])]]}
+    ImageOps.expand(Image.new("L", (8, 8), "white"), 12).save(mask := io.BytesIO(), "PNG")
+    return {"files": [("file", each) for each in [*frames, ("mask.png", mask.getvalue())]]}
 
 
 @pytest.mark.parametrize("trainer", TRAINERS)
