@@ -10,6 +10,8 @@ from trainers.references import Reference
 from trainers.strict import Line, StrictModel, expecting
 
 MAX_STEPS = 10**9
+#: Outside training. batch_size may be the total of many devices.
+MAX_INFERENCE_BATCH = 256
 
 Kind = Literal["train", "evaluate", "predict"]
 Split = Literal["train", "validation", "test"]
@@ -144,6 +146,11 @@ class TrainerConfig(StrictModel):
         if self.schedule.min_lr > self.optimizer.lr:
             raise ValueError(f"schedule.min_lr can be at most optimizer.lr ({self.optimizer.lr:g})")
         return self
+
+    @property
+    def inference_batch(self) -> int:
+        """What fits on a device wherever a training step does."""
+        return min(MAX_INFERENCE_BATCH, 2 * self.batch_size // self.accumulate)
 
     def timeline(self, steps_per_epoch: int) -> Timeline:
         return Timeline(steps_per_epoch, self.steps or (self.epochs or 0) * steps_per_epoch)

@@ -9,6 +9,7 @@ from ipaddress import ip_address
 from app.backend import Backend
 from app.errors import StartupError
 from app.services.attempts import Lease
+from app.services.fleet import demand_of
 from app.tables import Attempt, Job, Json
 from trainers.network import LOOPBACK, address_towards, interface_of
 from trainers.protocol import Group, Task
@@ -43,7 +44,7 @@ class Seat:
 
     @property
     def share(self) -> float:
-        return min(self.job.resources["devices"], 1) if self.devices[0].type == "cuda" else 1
+        return demand_of(self.job, self.attempt.device_type, self.attempt.started_at).share
 
     def group(self, stack: ExitStack) -> Group | None:
         """The leader starts listening. The ranks of one worker talk over loopback only."""

@@ -100,12 +100,8 @@ class Fleet:
             return self._explain_lack(job, demand)
         if leaving := [each.id for each in self.running if each.yielding == preempted_by(job.id)]:
             return f"job {', '.join(leaving)} to save and make room"
-        own = [demand_of(r, r.device_type, 0) for r in self.running if r.owner == job.owner]
-        used = sum(each.size for each in own)
-        if job.device_cap and used + demand.size > job.device_cap:
-            return f"its owner's jobs, which use {used:g} of the {job.device_cap:g} devices allowed"
-        if job.device_cap and (held := self._held_by_cap(job, used)):
-            return f"its owner's job {held.id}, which is ahead of it and waits under their cap"
+        if job.device_cap and (reason := self._explain_cap(job, job.device_cap, demand)):
+            return reason
         foreign = sum(device["foreign"] for worker in candidates for device in worker.devices)
         others = f"; other programs fill {foreign}" if foreign and demand.type == "cuda" else ""
         return _describe(demand, "free ") + others
@@ -118,10 +114,15 @@ class Fleet:
         )
         return self._session.execute(query.order_by(*QUEUE_ORDER).limit(JOBS_EXPLAINED)).all()
 
-    def _held_by_cap(self, job: Job, used: float) -> JobRow | None:
-        ahead = takewhile(lambda each: each.id != job.id, self._capped)
-        own = (each for each in ahead if each.owner == job.owner)
-        return next((each for each in own if used + self.demand(each).size > each.device_cap), None)
+    def _explain_cap(self, job: Job, cap: int, demand: Demand) -> str | None:
+        own = (each for each in self.running if each.owner == job.owner)
+        used = sum(demand_of(each, each.device_type, 0).size for each in own)
+        if used + demand.size > cap:
+            return f"its owner's jobs, which use {used:g} of the {cap:g} devices allowed"
+        for ahead in takewhile(lambda each: each.id != job.id, self._capped):
+            if ahead.owner == job.owner and used + self.demand(ahead).size > ahead.device_cap:
+                return f"its owner's job {ahead.id}, which is ahead of it and waits under their cap"
+        return None
 
     def _explain_lack(self, job: Job, demand: Demand) -> str:
         workers, name = self._named(job), job.resources["worker"]

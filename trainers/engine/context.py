@@ -74,10 +74,15 @@ class Context(ExitStack):
         about = read_about(self.task.resume / WEIGHTS_FILE) if self.task.resume else None
         return about["facts"] if about else None
 
+    @property
+    def earlier_facts(self) -> dict[str, Any]:
+        """Those of the checkpoint that the job goes on from, else of its weights, else none."""
+        return self.resumed_facts or (self.weights.about["facts"] if self.weights else {})
+
     def referenced(self, key: str) -> Path | None:
         """The file or folder that a Reference of the config names.
 
-        None if it names nothing that this job uses, or that its weights or checkpoint lack.
+        None if it is unset, not for this kind of job, or carried by its weights or checkpoint.
         """
         if key in self.task.references:
             return self.task.references[key]

@@ -104,8 +104,7 @@ def _split(crops: dict[Role, Crops], config: ReidConfig, context: Context) -> di
 
 def _earlier(context: Context, *keys: str) -> set[str]:
     """Identities in the facts of the checkpoint that the job goes on from, or of its weights."""
-    facts = context.resumed_facts or (context.weights.about["facts"] if context.weights else {})
-    return {identity for key in keys for identity in facts.get(key, ())}
+    return {identity for key in keys for identity in context.earlier_facts.get(key, ())}
 
 
 def _hold_out(crops: Crops, config: ReidConfig, context: Context) -> tuple[Crops, Crops]:

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from trainers.config import MAX_INFERENCE_BATCH
 from trainers.engine.context import Context
 from trainers.errors import JobError
 from trainers.files import write_json_lines
@@ -20,8 +21,6 @@ from trainers.reid.listing import DISTRACTOR
 from trainers.reid.metrics import Judge, Labels, Verdicts
 from trainers.reid.reranking import Reranked
 
-#: batch_size may be the total of many devices.
-MAX_BATCH = 256
 #: From (images, height, width, 3) uint8 on the device to (images, size) features.
 Network = Callable[[Tensor], Tensor]
 
@@ -35,7 +34,7 @@ class Retrieval:
     context: Context
 
     def batches(self, images: int) -> list[slice]:
-        size = min(MAX_BATCH, self.config.batch_size // self.config.accumulate)
+        size = min(MAX_INFERENCE_BATCH, self.config.batch_size // self.config.accumulate)
         return [slice(start, start + size) for start in range(0, images, size)]
 
     def embed_batch(self, pixels: np.ndarray) -> Tensor:

@@ -28,8 +28,6 @@ from trainers.text_recognition.policy import Policy
 from trainers.text_recognition.preprocessing import Resize, normalise
 
 PREVIEW_CROPS = 10
-#: batch_size may be the total of many devices.
-MAX_INFERENCE_BATCH = 256
 #: Targets are padded to one of this many lengths, since each needs a CUDA graph of its own.
 TARGET_LENGTHS = 4
 CHARACTERS_SHOWN = 200
@@ -108,13 +106,11 @@ class TextRecognition(Trainer[TextRecognitionConfig, Data]):
         guess = codec.spelling(codec.best_path(logits.detach()))
         return {"loss": loss, **score_batch(guess, codec.truth(targets))}
 
-    @property
-    def _inference_batch(self) -> int:
-        return min(MAX_INFERENCE_BATCH, 2 * self.config.batch_size // self.config.accumulate)
-
     def evaluate(self, split: Split, context: Context, folder: Path | None) -> Scores:
         crops = self.data.splits[split]
-        readings = read_crops(self.network, crops, self.policy, self._inference_batch, context)
+        readings = read_crops(
+            self.network, crops, self.policy, self.config.inference_batch, context
+        )
         scores = readings.scores(crops, self.config.protocol)
         if folder:
             readings.write(folder, crops, self.config.protocol)
@@ -126,7 +122,7 @@ class TextRecognition(Trainer[TextRecognitionConfig, Data]):
 
     def predict(self, context: Context, folder: Path) -> Scores:
         root, source = context.dataset, context.report.source("images")
-        names, size = list(walk_images(root)), self._inference_batch
+        names, size = list(walk_images(root)), self.config.inference_batch
         chunks = [names[start : start + size] for start in range(0, len(names), size)]
 
         def answers() -> Iterator[dict[str, Any]]:

@@ -13,7 +13,7 @@ from trainers.text_to_motion.skeletons import MAX_FRAMES
 
 #: Batches have a multiple of this many frames, since each shape needs kernels of its own.
 FRAME_GRAIN = 28
-INFERENCE_BATCHES = range(16, 257)
+SMALLEST_INFERENCE_BATCH = 16
 
 
 def motion_batch(motions: Sequence[np.ndarray], scaling: Scaling, margin: int = 0) -> Batch:
@@ -27,9 +27,7 @@ def motion_batch(motions: Sequence[np.ndarray], scaling: Scaling, margin: int = 
 
 
 def inference_batch(config: TrainerConfig) -> int:
-    """What fits wherever a training step does."""
-    size = 2 * config.batch_size // config.accumulate
-    return min(max(size, INFERENCE_BATCHES[0]), INFERENCE_BATCHES[-1])
+    return max(config.inference_batch, SMALLEST_INFERENCE_BATCH)
 
 
 def by_length(lengths: Sequence[int], size: int) -> list[list[int]]:

@@ -32,12 +32,6 @@ class Motions:
     fingerprint: dict[str, str]
 
 
-def earlier_facts(context: Context) -> Facts:
-    """Those of the checkpoint that the job goes on from, or else of its weights."""
-    facts: Facts = context.weights.about["facts"] if context.weights else {}
-    return context.resumed_facts or facts
-
-
 def read_motions(config: MotionConfig, context: Context) -> Motions:
     """All splits for training; for an evaluate job only the one that it scores."""
     reader = _Reader(config, context)
@@ -57,7 +51,7 @@ class _Reader:
         self._layout = Layout.find(context.dataset)
         self._files = ClipFiles(self._layout)
         self._ids = {split: self._layout.ids(split) for split in LISTS}
-        self._earlier = earlier_facts(context)
+        self._earlier = context.earlier_facts
         self._skeleton = self._find_skeleton()
         self._skips: list[dict[str, str]] = []
         self.fps = config.fps or self._skeleton.fps

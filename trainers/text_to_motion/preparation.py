@@ -11,7 +11,7 @@ from trainers.errors import DataError
 from trainers.text_to_motion.captions import tidy
 from trainers.text_to_motion.clips import Item
 from trainers.text_to_motion.config import TextToMotionConfig
-from trainers.text_to_motion.data import Motions, earlier_facts, read_motions
+from trainers.text_to_motion.data import Motions, read_motions
 from trainers.text_to_motion.evaluator.embedding import Embedder
 from trainers.text_to_motion.evaluator.trainer import load_evaluator
 from trainers.text_to_motion.features import Scaling
@@ -56,7 +56,7 @@ def prepare_data(config: TextToMotionConfig, context: Context) -> Prepared[Data]
     if training and (wishes := wishes_of(config)[:PREVIEWS]):
         shown = wishes, store.cached(wish.caption for wish in wishes)
 
-    encoder = earlier_facts(context).get("encoder")
+    encoder = context.earlier_facts.get("encoder")
     if encoder and (context.task.resume or not training):
         captions[split].require(encoder)
     elif encoder and not captions[split].are_from(encoder):

@@ -41,12 +41,9 @@ class VideoInpainting(Stage[VideoInpaintingConfig]):
     @classmethod
     def prepare(cls, config: VideoInpaintingConfig, context: Context) -> Prepared[Data]:
         prepared = super().prepare(config, context)
-        earlier = context.resumed_facts or (
-            context.weights.about["facts"] if context.weights else {}
-        )
         networks = {
             "discriminator": config.discriminator,
-            "flow_completer": earlier.get("flow_completer"),
+            "flow_completer": context.earlier_facts.get("flow_completer"),
         }
         return replace(prepared, facts=prepared.facts | networks)
 

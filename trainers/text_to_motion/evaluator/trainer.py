@@ -19,7 +19,7 @@ from trainers.engine.trainer import Facts, Prepared, Scores, Trainer, Update
 from trainers.errors import DataError, JobError
 from trainers.text_to_motion.batching import by_length
 from trainers.text_to_motion.clips import Item
-from trainers.text_to_motion.data import earlier_facts, read_motions
+from trainers.text_to_motion.data import read_motions
 from trainers.text_to_motion.evaluator.config import NO_PREDICTIONS, MotionEvaluatorConfig
 from trainers.text_to_motion.evaluator.embedding import EMBEDDED_TOGETHER, Embedder, draw_examples
 from trainers.text_to_motion.evaluator.importing import import_evaluator, read_glove
@@ -43,7 +43,7 @@ class MotionEvaluator(Trainer[MotionEvaluatorConfig, Splits]):
 
     @classmethod
     def prepare(cls, config: MotionEvaluatorConfig, context: Context) -> Prepared[Splits]:
-        motions, facts = read_motions(config, context), earlier_facts(context)
+        motions, facts = read_motions(config, context), context.earlier_facts
         splits = motions.splits
         captions = [c for item in next(iter(splits.values())) for c in item.captions]
         if not facts:
