@@ -1,146 +1,106 @@
-"""Milliseconds a training step: the engine beside the same network under Lightning.
+"""A training step of every trainer: the engine beside the same networks under Lightning.
 
-python -m benchmarks.training [--preset toolbox_crnn ...] [--steps 300]
-
-The engine runs with data loading and logging on. Each figure comes from a new
-process, and is the median over logging windows after the first third of the steps.
+Each figure comes from a new process. The engine runs with its default settings, and with data
+loading, logging and checkpoints on. On a CPU the networks are those of the `small` presets.
 """
 
 import argparse
-import json
-import math
 import multiprocessing
-import os
-import platform
 import statistics
 import tempfile
 import time
 from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
-from dataclasses import astuple, dataclass
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from functools import partial
 from importlib.metadata import version
 from itertools import pairwise
 from pathlib import Path
-from typing import Any
 
-import torch
+from benchmarks.workloads import DEVICE, FULL, LONG, SMALL, Workload, describe_machine, run
+from trainers.protocol import Metrics, Task
 
-from trainers.cache import Cache
-from trainers.config import overlay
-from trainers.engine.run import run
-from trainers.protocol import Failed, Metrics, Notice, Report, Task
-from trainers.registry import TRAINERS
-from trainers.text_recognition.sample import write_sample
+WORKLOADS = FULL if DEVICE == "cuda" else SMALL
+WINDOW, WARMUP = 5, 20
+MEMORY = "system/gpu_memory_gb" if DEVICE == "cuda" else "system/ram_gb"
 
-WINDOW = 10
-SAMPLES = 20_000
+Contender = Callable[[Task, int], list[Metrics]]
 
 
-@dataclass(frozen=True)
-class Case:
-    preset: str
-    changes: dict[str, Any]
-    steps: int
-    device: str
-    folder: Path
-
-    def config(self, **more: Any) -> Any:
-        descriptor = TRAINERS["text_recognition"]
-        values = overlay(
-            descriptor.presets[self.preset], {"log_every": WINDOW} | self.changes | more
-        )
-        return descriptor.config.model_validate(values)
+def traindock(task: Task, steps: int) -> list[Metrics]:
+    return run(task, steps).all(Metrics)
 
 
-@dataclass(frozen=True)
-class Timing:
-    step_ms: float
-    first_window_seconds: float
-    peak_gb: float
-
-    @classmethod
-    def of(cls, began: float, window_ends: list[float], device: str) -> "Timing":
-        ends = window_ends[len(window_ends) // 3 :]
-        step_ms = statistics.median(b - a for a, b in pairwise(ends)) / WINDOW * 1000
-        peak = torch.cuda.max_memory_allocated() / 1e9 if device == "cuda" else math.nan
-        return cls(step_ms, window_ends[0] - began, peak)
+def lightning(task: Task, steps: int, *, tuned: bool) -> list[Metrics]:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("forkserver")) as process:
+        return process.submit(_fit, task, steps, tuned).result()
 
 
-def time_engine(case: Case, **changes: Any) -> Timing:
-    """The start of the preset's own run."""
-    began, ends = time.perf_counter(), []
-
-    def listen(report: Report) -> None:
-        if isinstance(report, Metrics) and "train/loss" in report.values:
-            ends.append(time.perf_counter())
-        elif isinstance(report, Notice):
-            print(f"  notice: {report.message}")
-        elif isinstance(report, Failed):
-            raise RuntimeError(report.message)
-
-    with tempfile.TemporaryDirectory() as attempt:
-        task = Task(
-            "train",
-            TRAINERS["text_recognition"],
-            case.config(**changes).model_dump(mode="json"),
-            case.folder / "words",
-            Path(attempt),
-            Cache(case.folder / "cache"),
-            case.device,
-            min(8, cores()),
-        )
-        run(task, listen, lambda _phase, step: step >= case.steps)
-    return Timing.of(began, ends, case.device)
-
-
-def time_lightning(case: Case, tuned: bool) -> Timing:
+def _fit(task: Task, steps: int, tuned: bool) -> list[Metrics]:
     from benchmarks.peer import fit
 
-    began = time.perf_counter()
-    ends = fit(case.config(), case.folder, case.device, case.steps, WINDOW, tuned)
-    return Timing.of(began, ends, case.device)
+    return fit(task, steps, tuned)
 
 
-def cores() -> int:
-    return os.cpu_count() or 1
-
-
-CONTENDERS: dict[str, Callable[[Case], Timing]] = {
-    "traindock": time_engine,
-    "traindock-graphs": partial(time_engine, cuda_graphs=True),
-    "traindock-compiled": partial(time_engine, cuda_graphs=True, compile=True),
-    "lightning": partial(time_lightning, tuned=False),
-    "lightning-tuned": partial(time_lightning, tuned=True),
+CONTENDERS: dict[str, Contender] = {
+    "traindock": traindock,
+    "tuned": partial(lightning, tuned=True),
+    "lightning": partial(lightning, tuned=False),
 }
+
+
+def start(contender: Contender, workload: Workload, folder: Path) -> float:
+    """Seconds until the first steps are done, with nothing compiled before."""
+    task, began = workload.task(folder, **LONG, log_every=WINDOW), time.time()
+    return contender(task, WINDOW)[0].time - began
+
+
+def measure(contender: Contender, workload: Workload, folder: Path) -> dict[str, float]:
+    steps = WARMUP + workload.steps
+    saved_at = steps - workload.steps // 3
+    task = workload.task(folder, **LONG, log_every=2 * WINDOW, checkpoint_every=saved_at)
+    began = time.time()
+    windows = contender(task, steps)
+    timed = [each for each in windows if each.step >= WARMUP]
+    step = statistics.median((b.time - a.time) / (b.step - a.step) for a, b in pairwise(timed))
+    figures = {
+        "ms a step": 1000 * step,
+        "GB": max(each.values[MEMORY] for each in windows),
+        "warm s": windows[0].time - began,
+    }
+    if contender is traindock:
+        waits = [each.values["speed/data_wait_seconds"] for each in timed[1:]]
+        before = next(each for each in reversed(timed) if each.step <= saved_at)
+        lost = timed[-1].time - before.time - step * (timed[-1].step - before.step)
+        figures["data %"] = 100 * statistics.fmean(waits) / step
+        figures["saving %"] = 100 * max(0, lost) / task.config["checkpoint_seconds"]
+    return figures
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--preset", nargs="+", default=["toolbox_crnn"])
-    parser.add_argument("--config", type=json.loads, default={}, help="JSON laid over the preset")
-    parser.add_argument("--steps", type=int, default=300)
-    parser.add_argument("--only", nargs="+", choices=CONTENDERS, default=list(CONTENDERS))
+    parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
+    parser.add_argument("--contenders", nargs="+", choices=CONTENDERS, default=list(CONTENDERS))
+    parser.add_argument("--together", type=int, default=1, help="cold starts made at a time")
+    parser.add_argument("--folder", type=Path, help="keeps the data and the compiled code")
     arguments = parser.parse_args()
-    device = "cuda" if torch.cuda.is_available() else "cpu"
-    hardware = torch.cuda.get_device_name() if device == "cuda" else platform.machine()
-    print(
-        f"{hardware}, {cores()} cores, torch {torch.__version__}, Lightning {version('lightning')}"
-    )
-    forks = multiprocessing.get_context("forkserver")
-    forks.set_forkserver_preload(["trainers.engine.run", "torch._dynamo", "lightning"])
+    print(f"{describe_machine()}, Lightning {version('lightning')}")
     with tempfile.TemporaryDirectory() as temporary:
-        folder = Path(temporary)
-        (folder / "words").mkdir()
-        write_sample(folder / "words", SAMPLES)
-        print(f"{'':40}{'ms a step':>10}{f's to step {WINDOW}':>14}{'peak GB':>9}")
-        for preset in arguments.preset:
-            case = Case(preset, {"charset": 36} | arguments.config, arguments.steps, device, folder)
-            for name in arguments.only:
-                with ProcessPoolExecutor(1, forks) as process:
-                    timing = process.submit(CONTENDERS[name], case).result()
-                figures = "{:10.2f}{:14.1f}{:9.1f}".format(*astuple(timing))
-                print(f"{preset:18}{name:22}{figures}", flush=True)
+        folder = arguments.folder or Path(temporary)
+        cases = [(name, who) for name in arguments.workloads for who in arguments.contenders]
+        for name in arguments.workloads:
+            WORKLOADS[name].write_inputs(folder)
+        with ThreadPoolExecutor(arguments.together) as pool:
+            cold = {
+                (name, who): pool.submit(start, CONTENDERS[who], WORKLOADS[name], folder)
+                for name, who in cases
+                if who != "lightning"
+            }
+        for name, who in cases:
+            figures = measure(CONTENDERS[who], WORKLOADS[name], folder)
+            if (name, who) in cold:
+                figures["cold s"] = cold[name, who].result()
+            line = "".join(f"{value:8.1f} {unit}" for unit, value in figures.items())
+            print(f"{name:18}{who:10}{line}", flush=True)
 
 
 if __name__ == "__main__":

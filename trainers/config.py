@@ -22,6 +22,7 @@ Span = Annotated[
     | Annotated[str, StringConstraints(pattern=r"^[0-9]{1,9}(\.[0-9]{1,9})? ?(steps?|epochs?|%)$")],
     expecting('a number of steps, or such as "5 epochs" or "10%"'),
 ]
+Switch = Annotated[Literal["auto"] | bool, expecting('"auto", true or false')]
 Share = Annotated[float, Field(ge=0, lt=1)]
 
 
@@ -113,10 +114,10 @@ class TrainerConfig(StrictModel):
     precision: Literal["auto", Precision] = Field(
         "auto", description="auto trains in bf16 where the hardware has it, and scores in fp32."
     )
-    compile: Annotated[Literal["auto"] | bool, expecting('"auto", true or false')] = Field(
-        "auto", description="torch.compile; auto leaves it off."
+    compile: Switch = Field("auto", description="torch.compile; auto: in long jobs on a GPU.")
+    cuda_graphs: Switch = Field(
+        "auto", description="Replay each step on a GPU as one graph; auto: if the trainer can."
     )
-    cuda_graphs: bool = Field(False, description="On a GPU, replay each step as one CUDA graph.")
     loader_workers: int | None = Field(
         None, ge=0, le=64, description="Threads that prepare batches; default by device."
     )

@@ -16,6 +16,8 @@ from trainers.errors import DataError, JobError
 
 Keys = np.ndarray
 Batch = dict[str, Tensor]
+#: A step's micro-batches, each with the number of samples that every rank has of it.
+Parts = list[tuple[tuple[int, ...], Batch]]
 Planner = Callable[[int, np.random.Generator], Sequence[Keys] | np.ndarray]
 T = TypeVar("T")
 R = TypeVar("R")

@@ -13,8 +13,11 @@ from torch import nn
 
 from trainers.engine.context import Context
 
+#: Versions of one function. All of torch's own modules, such as Sequential, count as one.
+MOST_VERSIONS = 64
 
-def compile_networks(networks: Sequence[nn.Module], context: Context) -> None:
+
+def compile_networks(networks: Sequence[nn.Module], fixed_shapes: bool, context: Context) -> None:
     if not networks:
         return
     context.begin("compiling")
@@ -25,8 +28,23 @@ def compile_networks(networks: Sequence[nn.Module], context: Context) -> None:
     except Exception as error:
         context.notice(f"running without compilation: {str(error).strip().splitlines()[0]}")
         return
+    # What cannot be compiled runs as it is, with the reason in the log.
+    torch._dynamo.config.suppress_errors = True
+    torch._functorch.config.force_non_lazy_backward_lowering = True
+    torch._functorch.config.backward_pass_autocast = "off"
+    # The same dropout and augmentation as without compilation.
+    torch._inductor.config.fallback_random = True
+    # A new shape of batch can come at any step, and its wait must not pass for a stall.
+    torch._dynamo.on_compile_start(lambda _: context.begin("compiling"))
+    compile_in_place(networks, fixed_shapes)
+
+
+def compile_in_place(networks: Sequence[nn.Module], fixed_shapes: bool) -> None:
+    if fixed_shapes:
+        torch._dynamo.config.recompile_limit = MOST_VERSIONS
     for network in networks:
-        network.compile()
+        # Not network.compile(), which passes over torch's own modules.
+        network.forward = torch.compile(network.forward, dynamic=False if fixed_shapes else None)
 
 
 @cache

@@ -63,7 +63,7 @@ class Loop:
         self.config: TrainerConfig = trainer.config
         self.plan = Plan(trainer.plan, self.config.seed)
         self.timeline = self.config.timeline(self.plan.steps_per_epoch)
-        self.runtime = choose_runtime(context.task, self.config)
+        self.runtime = choose_runtime(context.task, trainer, self.timeline)
         if resume:
             self.runtime = continue_runtime(self.runtime, resume.about["runtime"], context.notice)
         torch.set_num_threads(self.runtime.threads)
@@ -80,7 +80,7 @@ class Loop:
         elif context.weights:
             self.stepper.warm_up(context.weights)
         if self.runtime.compile:
-            compile_networks(trainer.compilable(), context)
+            compile_networks(trainer.compilable(), trainer.graphable, context)
 
         every = self.config.evaluate_every
         self.log_steps = self.timeline.steps(self.config.log_every)

@@ -38,7 +38,7 @@ class Optim:
 
 class Optimizer:
     def __init__(
-        self, declared: Optim, config: TrainerConfig, timeline: Timeline, device: torch.device
+        self, declared: Optim, config: TrainerConfig, timeline: Timeline, graphed: bool
     ) -> None:
         self.settings = declared.settings or config.optimizer
         self._rate = (
@@ -50,7 +50,6 @@ class Optimizer:
         groups = [g for g in (plain, *declared.parameters) if isinstance(g, Group) and g.parameters]
         self.parameters = [parameter for group in groups for parameter in group.parameters]
         self.lr = 0.0
-        graphed = device.type == "cuda" and config.cuda_graphs
         self.inner = _build(self.settings, [{"params": g.parameters} for g in groups], graphed)
         self._factors = [group.lr_factor for group in groups]
         if self.settings.name == "sgd" and self.settings.momentum:
@@ -60,7 +59,7 @@ class Optimizer:
         if graphed:
             # A CUDA graph would freeze a Python number.
             for group in self.inner.param_groups:
-                group["lr"] = torch.zeros((), device=device)
+                group["lr"] = torch.zeros((), device=self.parameters[0].device)
 
     def set_rate(self, steps_done: int) -> None:
         lr = self.settings.lr * self._rate(steps_done)

@@ -9,14 +9,18 @@ from typing import Any
 
 import torch
 
-from trainers.config import Precision, TrainerConfig
+from trainers.config import Precision, Timeline
 from trainers.engine import ranks
+from trainers.engine.compiling import has_triton
+from trainers.engine.trainer import Trainer
 from trainers.errors import JobError
 from trainers.protocol import Task
 
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 #: Of a job's share of a GPU. The rest is for its CUDA context, which torch does not count.
 FOR_TENSORS = 0.9
+#: On a GPU, compiling takes about a minute and saves about ten milliseconds a step.
+STEPS_THAT_REPAY_COMPILING = 5000
 
 
 @dataclass(frozen=True)
@@ -28,6 +32,7 @@ class Runtime:
     precision: Precision
     compile: bool
     ranks: int = 1
+    graphs: bool = False
 
     def autocast(self) -> torch.autocast:
         return autocast(self.device, self.precision)
@@ -36,7 +41,8 @@ class Runtime:
         return (
             f"{self.ranks} × " * (self.ranks > 1) + f"{self.device} ({self.hardware}), "
             f"{self.threads} threads, {self.precision}, "
-            f"{'compiled' if self.compile else 'not compiled'}, torch {self.torch_version}"
+            f"{'compiled' if self.compile else 'not compiled'}, "
+            f"{'CUDA graphs, ' * self.graphs}torch {self.torch_version}"
         )
 
 
@@ -72,8 +78,10 @@ def _keep_freed_memory() -> None:
         mallopt(mmap_threshold, 2**25)
 
 
-def choose_runtime(task: Task, config: TrainerConfig) -> Runtime:
-    on_gpu = task.device == "cuda"
+def choose_runtime(task: Task, trainer: Trainer[Any, Any], timeline: Timeline) -> Runtime:
+    config, on_gpu = trainer.config, task.device == "cuda"
+    repays = on_gpu and timeline.total_steps >= STEPS_THAT_REPAY_COMPILING and has_triton()
+    graphs = trainer.graphable if config.cuda_graphs == "auto" else config.cuda_graphs
     cpu = f"{platform.machine()} {torch.backends.cpu.get_cpu_capability()}"
     fastest: Precision = "bf16" if _has_bf16(on_gpu) else "fp32"
     return Runtime(
@@ -83,7 +91,8 @@ def choose_runtime(task: Task, config: TrainerConfig) -> Runtime:
         threads=min(ranks.collect(task.threads)),
         ranks=ranks.count(),
         precision=fastest if config.precision == "auto" else config.precision,
-        compile=config.compile is True,
+        compile=repays if config.compile == "auto" else config.compile,
+        graphs=graphs and on_gpu and ranks.count() == 1,
     )
 
 

@@ -1,6 +1,6 @@
 """One training step: accumulation, mixed precision, clipping and the optimizers' updates."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import torch
@@ -13,18 +13,20 @@ from trainers.engine.batches import (
     Batch,
     Draws,
     Keys,
+    Parts,
     Plan,
     Purpose,
     cut,
-    moved,
     pinned,
     prefetch,
     seed_torch,
 )
 from trainers.engine.checkpoints import Weights, by_optimizer
 from trainers.engine.context import Context
-from trainers.engine.graphs import Graphed, Parts
+from trainers.engine.feeding import Feeder
+from trainers.engine.graphs import Graphed
 from trainers.engine.optimizers import Optimizer
+from trainers.engine.recurrent import keep_in_full_precision
 from trainers.engine.replicas import add_up_gradients
 from trainers.engine.runtime import Runtime
 from trainers.engine.trainer import Trainer
@@ -42,18 +44,19 @@ class Stepper:
         self._trainer, self._runtime, self._device = trainer, runtime, context.device
         self._config = config = trainer.config
         self.optimizers = {
-            name: Optimizer(declared, config, timeline, self._device)
+            name: Optimizer(declared, config, timeline, runtime.graphs)
             for name, declared in trainer.optimizers().items()
         }
         self.average = Average(trainer, trainer.saved_tensors(), config.ema)
         self.window = Window(self._device)
         self._scaler = torch.GradScaler(runtime.device, enabled=runtime.precision == "fp16")
         self._share, self._last_part = 1.0, True
-        self._run: Callable[[Parts], None] = self._run_parts
-        if runtime.device == "cuda" and config.cuda_graphs and runtime.ranks > 1:
+        self._feed = Feeder() if runtime.device == "cuda" else None
+        self._run = Graphed(self._run_parts, context.notice) if runtime.graphs else self._run_parts
+        if self._feed and config.cuda_graphs is True and not runtime.graphs:
             context.notice("CUDA graphs are off: the job has several devices")
-        elif runtime.device == "cuda" and config.cuda_graphs:
-            self._run = Graphed(self._run_parts, self._device, context.notice)
+        if self._feed and runtime.precision == "bf16":
+            keep_in_full_precision(trainer)
 
     def batches(self, plan: Plan, steps: range) -> Iterator[Parts]:
         threads = self._config.loader_workers
@@ -78,7 +81,13 @@ class Stepper:
         seed_torch(self._device, self._config.seed, Purpose.STEP, step, ranks.rank())
         for optimizer in self.optimizers.values():
             optimizer.set_rate(step - 1)
-        self._run(parts)
+        if self._feed:
+            # Trying out cuDNN's algorithms pays only where shapes repeat.
+            torch.backends.cudnn.benchmark = self._trainer.graphable
+            self._run(self._feed(parts))
+            torch.backends.cudnn.benchmark = False
+        else:
+            self._run(parts)
         self.average.update(step)
         self.window.steps += 1
 
@@ -93,7 +102,7 @@ class Stepper:
 
     def _run_part(self, batch: Batch) -> dict[str, Tensor]:
         with self._runtime.autocast():
-            return self._trainer.step(moved(batch, self._device), self._update)
+            return self._trainer.step(batch, self._update)
 
     def _update(self, name: str, loss: Tensor) -> None:
         optimizer = self.optimizers[name]

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Generic, Self, TypeVar
+from typing import Any, ClassVar, Generic, Self, TypeVar
 
 import numpy as np
 from PIL.Image import Image
@@ -48,6 +48,9 @@ class Trainer(nn.Module, ABC, Generic[ConfigT, DataT]):
 
     #: What `prepare` made. The engine sets it for training and evaluation.
     data: DataT
+    #: Whether `step` can be recorded and replayed: its batches have few shapes, and all that
+    #: varies between steps is a tensor. On a GPU it then runs as a CUDA graph.
+    graphable: ClassVar[bool] = False
 
     @classmethod
     @abstractmethod
@@ -78,11 +81,7 @@ class Trainer(nn.Module, ABC, Generic[ConfigT, DataT]):
 
     @abstractmethod
     def step(self, batch: Batch, update: Update) -> dict[str, Tensor]:
-        """Call `update` once for each optimizer; return scalars to log, `loss` among them.
-
-        With CUDA graphs this is recorded once for each shape of batch and then replayed, so all
-        that varies between steps must be a tensor.
-        """
+        """Call `update` once for each optimizer; return scalars to log, `loss` among them."""
 
     @abstractmethod
     def evaluate(self, split: Split, context: Context, folder: Path | None) -> Scores:

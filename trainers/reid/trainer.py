@@ -30,6 +30,8 @@ from trainers.reid.sampling import IdentitySampler, with_repeats
 
 
 class Reid(Trainer[ReidConfig, Data]):
+    graphable = True
+
     @classmethod
     def prepare(cls, config: ReidConfig, context: Context) -> Prepared[Data]:
         if context.from_scratch:

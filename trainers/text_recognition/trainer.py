@@ -34,6 +34,8 @@ CHARACTERS_SHOWN = 200
 
 
 class TextRecognition(Trainer[TextRecognitionConfig, Data]):
+    graphable = True
+
     @classmethod
     def prepare(cls, config: TextRecognitionConfig, context: Context) -> Prepared[Data]:
         return prepare_data(config, context)

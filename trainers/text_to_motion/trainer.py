@@ -36,6 +36,8 @@ LOSS_DRAWS, MOST_DRAWS_OF_A_CLIP = 256, 4
 
 
 class TextToMotion(Trainer[TextToMotionConfig, Data]):
+    graphable = True
+
     @classmethod
     def prepare(cls, config: TextToMotionConfig, context: Context) -> Prepared[Data]:
         return prepare_data(config, context)

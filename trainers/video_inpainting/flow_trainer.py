@@ -51,7 +51,7 @@ class FlowCompletion(Stage[FlowCompletionConfig]):
         return import_published(path, {"optimG": "main"})
 
     def compilable(self) -> Sequence[nn.Module]:
-        return [self.flow_completer]
+        return self.flow_completer.compilable()
 
     def load(self, keys: Keys, draws: Draws) -> Batch:
         return with_edges(super().load(keys, draws))

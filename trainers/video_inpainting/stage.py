@@ -24,6 +24,8 @@ ConfigT = TypeVar("ConfigT", bound=ClipConfig)
 
 
 class Stage(Trainer[ConfigT, Data]):
+    graphable = True
+
     @classmethod
     def prepare(cls, config: ConfigT, context: Context) -> Prepared[Data]:
         return prepare_data(config, context)

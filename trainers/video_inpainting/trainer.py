@@ -122,7 +122,8 @@ class VideoInpainting(Stage[VideoInpaintingConfig]):
 
     def compilable(self) -> Sequence[nn.Module]:
         """Spectral norm changes the discriminator's state in a hook, so it stays as it is."""
-        return [each for each in (self.generator, self.flow_completer, self.lpips) if each]
+        completing = self.flow_completer.compilable() if self.flow_completer else []
+        return [*self.generator.compilable(), *completing, *filter(None, [self.lpips])]
 
     def complete(self, flows: Flows, masks: Tensor) -> Flows:
         if self.flow_completer is None:

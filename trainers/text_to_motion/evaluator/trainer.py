@@ -38,6 +38,8 @@ SCORED_PAIRS, MOST_ROUNDS = 256, 4
 
 
 class MotionEvaluator(Trainer[MotionEvaluatorConfig, Splits]):
+    graphable = True
+
     #: The furthest that these weights have reached, in this job or an earlier one.
     stage: Tensor
 

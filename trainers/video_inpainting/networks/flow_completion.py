@@ -145,6 +145,10 @@ class FlowCompleter(nn.Module):
             initialise(self, published=False)
             zero(self.upsample[-1])
 
+    def compilable(self) -> list[nn.Module]:
+        aligning = self.feat_prop_module.deform_align.values()
+        return [self.encoder1, *aligning, self.decoder1, self.upsample, self.edgeDetector]
+
     def forward(self, flows: Flows, masks: Tensor) -> Completion:
         """masks: (batch, frames, 1, height, width), of the frames that the flows join."""
         ahead, behind = under_flows(masks)

@@ -134,6 +134,12 @@ class Generator(nn.Module):
         if start_from_fill:
             zero(self.decoder[-1])
 
+    def compilable(self) -> list[nn.Module]:
+        """In parts, so that one compilation serves every block and every frame of a sweep."""
+        sweeping = self.feat_prop_module
+        repeated = *sweeping.deform_align.values(), *sweeping.backbone.values()
+        return [self.encoder, *repeated, *self.transformers.transformer, self.decoder]
+
     def encode(self, frames: Tensor, masks: Tensor, unfilled: Tensor) -> Encoded:
         """frames and unfilled: as `propagate` returns them; masks: the whole holes."""
         start = fill_from_borders(frames, unfilled) if self.start_from_fill else frames

@@ -80,11 +80,26 @@ class UpConv(nn.Module):
         self.conv = conv(inputs, outputs)
 
     def forward(self, images: Tensor) -> Tensor:
-        # Autocast on a GPU would make the largest tensors of the network fp32.
-        with torch.autocast("cuda", enabled=False):
-            larger = F.interpolate(images, scale_factor=2, mode="bilinear", align_corners=True)
+        if torch.compiler.is_compiling():
+            larger = _double(_double(images.permute(0, 2, 3, 1), 1), 2).to(images.dtype)
+            larger = larger.permute(0, 3, 1, 2)
+        else:
+            # Autocast on a GPU would make the largest tensors of the network fp32.
+            with torch.autocast("cuda", enabled=False):
+                larger = F.interpolate(images, scale_factor=2, mode="bilinear", align_corners=True)
         result: Tensor = self.conv(larger)
         return result
+
+
+def _double(values: Tensor, dim: int) -> Tensor:
+    """Linear interpolation with aligned corners, in a form whose gradient needs no atomic sums."""
+    size, after = values.shape[dim], values.ndim - dim - 1
+    places = torch.arange(2 * size, device=values.device).view(size, 2, *[1] * after)
+    shifts = places * ((size - 1) / (2 * size - 1)) - places // 2
+    padded = F.pad(values, (0, 0) * after + (1, 1)).unsqueeze(dim + 1)
+    before, own, following = (padded.narrow(dim, start, size) for start in range(3))
+    mixed = own * (1 - shifts.abs()) + before * (-shifts).relu() + following * shifts.relu()
+    return mixed.flatten(dim, dim + 1)
 
 
 class DeformableAlignment(nn.Module):
