@@ -1,0 +1,51 @@
+"""The database, which is the only truth. Times are Unix seconds by the database's clock.
+
+Whoever changes a job, or anything that belongs to one, first locks the job's row.
+"""
+
+from app.tables.access import Delivery, Role, Token, Webhook
+from app.tables.base import Json, Table
+from app.tables.catalogue import Dataset, Model
+from app.tables.jobs import FINAL, Attempt, Job, Need, Outcome, Status, StopRequest, Tag
+from app.tables.outputs import (
+    Artifact,
+    Checkpoint,
+    Event,
+    Extreme,
+    LogChunk,
+    Point,
+    Reading,
+    Series,
+)
+from app.tables.storage import Chore, Installation
+from app.tables.workers import Worker
+
+__all__ = [
+    "FINAL",
+    "Artifact",
+    "Attempt",
+    "Checkpoint",
+    "Chore",
+    "Dataset",
+    "Delivery",
+    "Event",
+    "Extreme",
+    "Installation",
+    "Job",
+    "Json",
+    "LogChunk",
+    "Model",
+    "Need",
+    "Outcome",
+    "Point",
+    "Reading",
+    "Role",
+    "Series",
+    "Status",
+    "StopRequest",
+    "Table",
+    "Tag",
+    "Token",
+    "Webhook",
+    "Worker",
+]
