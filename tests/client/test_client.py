@@ -80,7 +80,7 @@ def test_a_job_is_paused_resumed_and_cancelled(client, submit):
 
 
 def test_lists_go_over_pages(client, park, monkeypatch):
-    monkeypatch.setattr("traindock.client.PAGE", 2)
+    monkeypatch.setattr("traindock.client.jobs.PAGE", 2)
     ids = [park(tags=["paged"])["id"] for _ in range(5)]
     assert [job["id"] for job in client.jobs(tag="paged", sort="created")] == ids
     assert [job["id"] for job in client.jobs(tag="paged", limit=3)] == ids[:1:-1]

@@ -1,0 +1,71 @@
+"""What all parts of the client share."""
+
+import os
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any, Self
+
+from traindock.connection import Connection
+from traindock.downloads import Download, file_or_folder
+from traindock.local import find_home
+from traindock.types import Job, OnProgress
+
+#: A job, or its id.
+JobLike = Job | str
+PathLike = str | os.PathLike[str]
+
+LONG_POLL_SECONDS = 30
+RESUBMIT_SECONDS = 15
+PAGE = 1000
+
+
+def id_of(job: JobLike) -> str:
+    return job if isinstance(job, str) else job["id"]
+
+
+def listed(one_or_more: str | Sequence[str]) -> list[str]:
+    return [one_or_more] if isinstance(one_or_more, str) else list(one_or_more)
+
+
+def ignore(_doing: str, _done: int, _total: int) -> None:
+    pass
+
+
+class Base:
+    def __init__(
+        self,
+        url: str | None = None,
+        token: str | None = None,
+        *,
+        home: PathLike | None = None,
+        timeout_seconds: float = 60,
+        reconnect_seconds: float = 600,
+    ) -> None:
+        self._connection = Connection(
+            url, token, find_home(home), timeout_seconds, reconnect_seconds
+        )
+        self._call, self._pages = self._connection.call, self._connection.pages
+        self.url = self._connection.url
+
+    def __repr__(self) -> str:
+        return f"Client({self.url!r})"
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._connection.close()
+
+    def request(self, method: str, path: str, body: Any = None, **params: Any) -> Any:
+        """Any route's JSON answer, for those that have no method here."""
+        return self._call(method, path, json=body, params=params)
+
+    def _download(
+        self, path: str, to: PathLike, on_progress: OnProgress | None, **params: Any
+    ) -> Path:
+        tell = partial(on_progress or ignore, "downloading")
+        return Download(self._connection, path, file_or_folder(to), tell, **params).save()
