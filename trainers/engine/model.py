@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from torch import nn
 
 from trainers.config import Split, TrainerConfig, overlay
 from trainers.descriptor import Descriptor
@@ -17,6 +16,7 @@ from trainers.engine import ranks
 from trainers.engine.batches import Purpose, seed_torch
 from trainers.engine.checkpoints import TensorFile, Weights, by_optimizer
 from trainers.engine.context import Context
+from trainers.engine.layout import use_channels_last
 from trainers.engine.runtime import autocast
 from trainers.engine.trainer import Facts, Scores, Trainer
 from trainers.protocol import STATE_FILE
@@ -67,9 +67,7 @@ def build_trainer(config: TrainerConfig, facts: Facts, context: Context) -> AnyT
         log.info("loaded the starting weights")
     trainer.load_pretrained(context)
     trainer.to(context.device)
-    for module in trainer.modules():
-        if isinstance(module, nn.Conv2d | nn.ConvTranspose2d):
-            module.to(memory_format=torch.channels_last)
+    use_channels_last(trainer)
     counts = ", ".join(
         f"{name} {count:,}"
         for name, child in trainer.named_children()
