@@ -130,7 +130,7 @@ def fit(task: Task, steps: int, tuned: bool) -> list[Metrics]:
             compile_in_place(ours.compilable(), fixed_shapes=True)
         else:
             for parameter in ours.parameters():
-                parameter.data = parameter.data.contiguous()
+                parameter.data = parameter.data.clone(memory_format=torch.contiguous_format)
         module = Module(ours, tuned)
         lightning.Trainer(
             accelerator=task.device,
