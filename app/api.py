@@ -9,6 +9,7 @@ from typing import Any
 from fastapi import Depends, FastAPI
 from fastapi.middleware.cors import CORSMiddleware
 
+from app.conductor import Conductor
 from app.courier import Courier
 from app.routes import (
     datasets,
@@ -19,6 +20,7 @@ from app.routes import (
     observing,
     outputs,
     predictions,
+    sweeps,
     tokens,
     trainers,
     webhooks,
@@ -39,11 +41,12 @@ class Api(FastAPI):
 
 
 def create_api(state: State) -> FastAPI:
+    conductor = Conductor(state.backend, state.ring)
+
     @asynccontextmanager
     async def lifespan(_api: FastAPI) -> AsyncIterator[None]:
-        tasks = list(
-            map(asyncio.create_task, (state.streams.poll(), Courier(state.database).run()))
-        )
+        loops = state.streams.poll(), Courier(state.database).run(), conductor.run()
+        tasks = list(map(asyncio.create_task, loops))
         yield
         for task in tasks:
             task.cancel()
@@ -59,12 +62,13 @@ def create_api(state: State) -> FastAPI:
         dependencies=[Depends(refuse_unknown_parameters)],
         generate_unique_id_function=lambda route: route.name,
     )
-    api.state.traindock = state
+    api.state.traindock, api.state.conductor = state, conductor
     for router in (
         jobs.router,
         outputs.router,
         outputs.links_router,
         predictions.router,
+        sweeps.router,
         datasets.router,
         models.router,
         trainers.router,

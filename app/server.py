@@ -32,16 +32,18 @@ class Server(uvicorn.Server):
     """Runs until `should_exit` is set. Signals are left to the caller."""
 
     def __init__(self, state: State, on_ready: Callable[[], None]) -> None:
+        api = create_api(state)
         # Not uvicorn's access log: links are secrets, and they stand in URLs.
         config = uvicorn.Config(
-            Observed(create_api(state)),
+            Observed(api),
             log_config=None,
             access_log=False,
             ws="none",
             timeout_graceful_shutdown=GRACE_SECONDS,
         )
         super().__init__(config)
-        self._streams, self._on_ready = state.streams, on_ready
+        self._streams, self._conductor = state.streams, api.state.conductor
+        self._on_ready = on_ready
 
     @contextmanager
     def capture_signals(self) -> Iterator[None]:
@@ -54,4 +56,5 @@ class Server(uvicorn.Server):
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         # uvicorn waits for open answers before anything else.
         self._streams.close()
+        self._conductor.close()
         await super().shutdown(sockets)

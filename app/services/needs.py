@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from app.errors import Invalid
+from app.errors import Conflict, Invalid
 from app.services.checkpoints import checkpoints_of, find_checkpoint
 from app.services.status import find_job, wanted_checkpoint
-from app.tables import FINAL, Job, Json, Model, Need
+from app.tables import FINAL, Held, Hold, Job, Json, Model, Need
 from trainers.strict import suggest
 
 WEIGHTS = re.compile(r"([^@]+)(@(best|last|[0-9]{1,9}))?")
@@ -88,3 +88,9 @@ def secure(session: Session, needs: Iterable[Need]) -> dict[str, int | None]:
     """
     ordered = sorted(needs, key=lambda need: need.name)
     return {n.field: find_source(session, n.name, n.field, lock=True).step for n in ordered}
+
+
+def refuse_if_held(session: Session, kind: Held, name: str) -> None:
+    """Between two trials no job needs what a sweep's next one will."""
+    if sweep := session.scalar(select(Hold.sweep_id).where(Hold.kind == kind, Hold.name == name)):
+        raise Conflict(f"{kind}_needed", f"sweep {sweep} needs the {kind} {name}; cancel it first")

@@ -9,6 +9,7 @@ from app.schemas.events import StatusEvent
 from app.schemas.jobs import Failure
 from app.services.checkpoints import find_checkpoint
 from app.services.events import add_event
+from app.services.sweeps.figures import note_status
 from app.services.webhooks import tell_status
 from app.tables import FINAL, Job, Need, Status
 
@@ -42,6 +43,8 @@ def set_status(
         job.not_before = now(session)
     if job.progress:
         job.progress = job.progress | {"phase": None, "phase_done": None, "eta_seconds": None}
+    if job.sweep:
+        note_status(session, job)
     reason = error.message if error else reason
     add_event(session, job, StatusEvent(status=status, reason=reason))
     tell_status(session, job, reason)

@@ -6,7 +6,7 @@ Whoever changes a job, or anything that belongs to one, first locks the job's ro
 from app.tables.access import Delivery, Role, Token, Webhook
 from app.tables.base import Json, Table
 from app.tables.catalogue import Dataset, Model
-from app.tables.jobs import FINAL, Attempt, Job, Need, Outcome, Status, StopRequest, Tag
+from app.tables.jobs import FINAL, Attempt, Job, Need, Outcome, Standing, Status, StopRequest, Tag
 from app.tables.outputs import (
     Artifact,
     Checkpoint,
@@ -18,6 +18,7 @@ from app.tables.outputs import (
     Series,
 )
 from app.tables.storage import Chore, Installation
+from app.tables.sweeps import Goal, Held, Hold, Sampler, Sweep, SweepStatus, Trial, TrialStatus
 from app.tables.workers import Worker
 
 __all__ = [
@@ -30,6 +31,9 @@ __all__ = [
     "Delivery",
     "Event",
     "Extreme",
+    "Goal",
+    "Held",
+    "Hold",
     "Installation",
     "Job",
     "Json",
@@ -40,12 +44,18 @@ __all__ = [
     "Point",
     "Reading",
     "Role",
+    "Sampler",
     "Series",
+    "Standing",
     "Status",
     "StopRequest",
+    "Sweep",
+    "SweepStatus",
     "Table",
     "Tag",
     "Token",
+    "Trial",
+    "TrialStatus",
     "Webhook",
     "Worker",
 ]

@@ -11,6 +11,8 @@ from trainers.config import Kind
 
 Status = Literal["queued", "running", "paused", "succeeded", "failed", "cancelled"]
 StopRequest = Literal["pause", "cancel"]
+#: Why its sweep has stopped a trial.
+Standing = Literal["waiting", "pruned"]
 Outcome = Literal["finished", "stopped", "failed", "lost", "killed", "stalled"]
 FINAL: tuple[Status, ...] = ("succeeded", "failed", "cancelled")
 
@@ -41,6 +43,10 @@ class Job(Table):
     device_cap: Mapped[int | None]
     #: Someone waits for it, so if no device is free it takes a worker's spare CPU slot.
     instant: Mapped[bool] = mapped_column(default=False, server_default=false())
+
+    #: The sweep that it is a trial of.
+    sweep: Mapped[str | None]
+    standing: Mapped[Standing | None]
 
     status: Mapped[Status]
     stopping: Mapped[StopRequest | None]

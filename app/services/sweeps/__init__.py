@@ -1,0 +1,1 @@
+"""Sweeps: jobs that differ in a few config values, made and stopped by the server."""
