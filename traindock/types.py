@@ -1,10 +1,13 @@
 """The API's requests and answers. They are plain dicts, so pandas and json take them as is."""
 
 from collections.abc import Callable
-from typing import Any, Literal, NotRequired, TypedDict
+from typing import Any, Literal, NotRequired, Required, TypedDict
 
 Kind = Literal["train", "evaluate", "predict"]
 Status = Literal["queued", "running", "paused", "succeeded", "failed", "cancelled"]
+SweepStatus = Literal["running", "succeeded", "failed", "cancelled"]
+Sampler = Literal["tpe", "random", "grid"]
+Standing = Literal["waiting", "pruned"]
 Role = Literal["viewer", "member", "admin"]
 Result = dict[str, Any]
 #: `step`, `time`, and the value of each series that has one at that step.
@@ -108,6 +111,8 @@ class Job(ResolvedJob):
     status: Status
     stopping: Literal["pause", "cancel"] | None
     waiting_for: str | None
+    sweep: str | None
+    standing: Standing | None
     progress: Progress
     latest: dict[str, float | None]
     best: Best | None
@@ -117,6 +122,81 @@ class Job(ResolvedJob):
     created_at: str
     started_at: str | None
     finished_at: str | None
+
+
+class Dimension(TypedDict, total=False):
+    choices: list[Any]
+    low: float
+    high: float
+    log: bool
+    integer: bool
+
+
+class SweepRequest(TypedDict, total=False):
+    job: Required[JobRequest]
+    space: Required[dict[str, Dimension]]
+    metric: str | None
+    goal: Literal["max", "min"] | None
+    sampler: Sampler
+    trials: int | None
+    parallel: int
+    prune: bool
+    seed: int | None
+    name: str | None
+
+
+class ResolvedSweep(TypedDict):
+    name: str | None
+    job: JobRequest
+    space: dict[str, Dimension]
+    metric: str
+    goal: Literal["max", "min"]
+    sampler: Sampler
+    total_trials: int
+    parallel: int
+    prune: bool
+    seed: int
+    warning: str | None
+
+
+class SweepSummary(ResolvedSweep):
+    id: str
+    owner: str
+    status: SweepStatus
+    error: Failure | None
+    ended_trials: int
+    best: str | None
+    best_value: float | None
+    created_at: str
+    finished_at: str | None
+
+
+class Trial(TypedDict):
+    number: int
+    job: str | None
+    status: Status | Standing | Literal["deleted"]
+    params: dict[str, Any]
+    value: float | None
+    step: int
+    total_steps: int | None
+    error: Failure | None
+
+
+class Spread(TypedDict):
+    mean: float
+    std: float | None
+    count: int
+
+
+class GridRow(TypedDict):
+    params: dict[str, Any]
+    trials: list[int]
+    scores: dict[str, Spread]
+
+
+class Sweep(SweepSummary):
+    trials: list[Trial]
+    table: list[GridRow] | None
 
 
 class _Numbered(TypedDict):

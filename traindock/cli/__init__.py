@@ -2,7 +2,18 @@
 
 import typer
 
-from traindock.cli import board, control, datasets, files, jobs, models, servers, submitting, team
+from traindock.cli import (
+    board,
+    control,
+    datasets,
+    files,
+    jobs,
+    models,
+    servers,
+    submitting,
+    sweeps,
+    team,
+)
 
 cli = typer.Typer(
     help="POST a training job, stream its metrics, get a model.",
@@ -13,7 +24,7 @@ cli = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-for module in servers, submitting, jobs, control, files, board:
+for module in servers, submitting, sweeps, jobs, control, files, board:
     cli.registered_commands += module.cli.registered_commands
-for group in datasets.cli, models.cli, team.workers, team.tokens:
+for group in sweeps.group, datasets.cli, models.cli, team.workers, team.tokens:
     cli.add_typer(group)

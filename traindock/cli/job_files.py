@@ -34,7 +34,7 @@ CAUSES = {
 }
 
 Schema = dict[str, Any]
-TEXT, WHOLE, REAL = ({"type": name} for name in ("string", "integer", "number"))
+TEXT, WHOLE, REAL, SWITCH = ({"type": each} for each in ("string", "integer", "number", "boolean"))
 FIELDS: Schema = {
     **dict.fromkeys(("kind", "trainer", "dataset", "preset", "weights", "name"), TEXT),
     "tags": {"type": "array", "items": TEXT},
@@ -46,6 +46,12 @@ FIELDS: Schema = {
         "properties": {"device": TEXT, "devices": REAL, "nodes": WHOLE, "worker": TEXT},
     },
 }
+SWEEP_FIELDS: Schema = {
+    **dict.fromkeys(("name", "metric", "goal", "sampler"), TEXT),
+    **dict.fromkeys(("trials", "parallel", "seed"), WHOLE),
+    "prune": SWITCH,
+}
+RANGE: Schema = {"low": REAL, "high": REAL, "log": SWITCH, "integer": SWITCH}
 
 
 class Bare(str):
@@ -172,11 +178,31 @@ def apply_setting(request: dict[str, Any], setting: str) -> None:
 
 def with_types(request: dict[str, Any], trainers: Sequence[Trainer]) -> dict[str, Any]:
     """The request as JSON. Where it names no trainer, a config's key may be any trainer's."""
-    named = [each for each in trainers if each["name"] == request.get("trainer")] or trainers
-    configs = [_inlined(each["config_schema"], each["config_schema"]) for each in named]
-    schema = {"properties": FIELDS | {"config": {"type": "object", "anyOf": configs}}}
+    schema = {"properties": FIELDS | {"config": _config_schema(request, trainers)}}
     typed: dict[str, Any] = _typed(request, [schema], "")
     return typed
+
+
+def sweep_with_types(
+    sweep: dict[str, Any], job: dict[str, Any], trainers: Sequence[Trainer]
+) -> dict[str, Any]:
+    """All of a sweep but its job. Each choice has the type of the config key that it is for."""
+    space, dimensions = sweep.get("space"), {}
+    for key in space if isinstance(space, dict) else ():
+        schemas = [_config_schema(job, trainers)]
+        for part in key.split("."):
+            schemas = _fitting(list(_choices(schemas)), part)
+        choices = {"type": "array", "items": {"anyOf": schemas}}
+        dimensions[key] = {"properties": RANGE | {"choices": choices}}
+    schema = {"properties": SWEEP_FIELDS | {"space": {"properties": dimensions}}}
+    typed: dict[str, Any] = _typed(sweep, [schema], "")
+    return typed
+
+
+def _config_schema(request: dict[str, Any], trainers: Sequence[Trainer]) -> Schema:
+    named = [each for each in trainers if each["name"] == request.get("trainer")] or trainers
+    configs = [_inlined(each["config_schema"], each["config_schema"]) for each in named]
+    return {"type": "object", "anyOf": configs}
 
 
 def _inlined(part: Any, root: Schema, depth: int = 0) -> Any:
@@ -196,6 +222,12 @@ def _choices(schemas: Sequence[Any]) -> Iterator[Schema]:
             yield from _choices([*schema.get("anyOf", ()), *schema.get("oneOf", ())])
 
 
+def _fitting(choices: list[Schema], key: str) -> list[Any]:
+    return [
+        each.get("properties", {}).get(key, each.get("additionalProperties")) for each in choices
+    ]
+
+
 def _typed(value: Any, schemas: Sequence[Any], path: str) -> Any:
     choices = list(_choices(schemas))
     # Beside a few listed numbers, such as a charset's 36, other digits are text.
@@ -206,10 +238,7 @@ def _typed(value: Any, schemas: Sequence[Any], path: str) -> Any:
     if isinstance(value, dict):
         typed = {}
         for key, each in value.items():
-            fitting = [
-                choice.get("properties", {}).get(key, choice.get("additionalProperties"))
-                for choice in choices
-            ]
+            fitting = _fitting(choices, key)
             kinds = {choice.get("type") for choice in _choices(fitting)}
             typed[key] = _typed(each, fitting, f"{path}.{key}".lstrip("."))
             # A heading whose lines are all commented out.

@@ -14,6 +14,7 @@ import typer
 from traindock.cli.exits import reported_errors
 from traindock.cli.terminal import inert, say
 from traindock.errors import TraindockError
+from traindock.types import Job, SweepSummary
 
 if TYPE_CHECKING:
     from traindock.client import Client
@@ -88,6 +89,7 @@ def completing(names: Callable[["Client"], Iterable[str]]) -> Callable[..., list
 
 
 job_ids = completing(lambda client: (job["id"] for job in client.jobs(limit=100)))
+sweep_ids = completing(lambda client: (each["id"] for each in client.sweeps(limit=100)))
 dataset_names = completing(lambda client: (each["name"] for each in client.datasets()))
 model_names = completing(lambda client: (each["name"] for each in client.models()))
 trainer_names = completing(lambda client: (each["name"] for each in client.trainers()))
@@ -98,6 +100,10 @@ JobNames = Annotated[list[str], typer.Argument(help=JOB_HELP, autocompletion=job
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")]
 Watch = Annotated[bool, typer.Option("--watch", "-w", help="Follow it, and exit as it ends.")]
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Only check it.")]
+Data = Annotated[
+    Path | None, typer.Option(help="A local folder or archive; uploaded unless it is there.")
+]
 Settings = Annotated[
     list[str] | None,
     typer.Option("--set", "-s", metavar="KEY=VALUE", help="Such as optimizer.lr=3e-4; repeatable."),
@@ -105,18 +111,27 @@ Settings = Annotated[
 
 
 def find_job(client: "Client", given: str) -> str:
-    """The id of the one job that a user means."""
+    return _find("job", given, lambda: client.jobs(search=given) if given else [])
+
+
+def find_sweep(client: "Client", given: str) -> str:
+    return _find("sweep", given, client.sweeps)
+
+
+def _find(what: str, given: str, search: Callable[[], Iterable[Job | SweepSummary]]) -> str:
+    """The id of the one that a user means."""
     if re.fullmatch("[0-9a-f]{12}", given):
         return given
     found = [
-        job["id"]
-        for job in (client.jobs(search=given) if given else [])
-        if job["name"] == given or (len(given) >= SHORTEST_PREFIX and job["id"].startswith(given))
+        one["id"]
+        for one in search()
+        if one["name"] == given or (len(given) >= SHORTEST_PREFIX and one["id"].startswith(given))
     ]
     if not found:
-        raise TraindockError(f"there is no job {given!r}; `traindock jobs` lists them")
+        raise TraindockError(f"there is no {what} {given!r}; `traindock {what}s` lists them")
     if len(found) > 1:
-        raise TraindockError(f"{len(found)} jobs match {given!r}; give an id, such as {found[0]}")
+        many = f"{len(found)} {what}s match {given!r}"
+        raise TraindockError(f"{many}; give an id, such as {found[0]}")
     return found[0]
 
 

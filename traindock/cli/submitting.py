@@ -1,6 +1,7 @@
 """`submit`, and `trainers` for what can be submitted."""
 
 import re
+from collections.abc import Callable
 from difflib import get_close_matches
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -8,7 +9,16 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from traindock.cli import wording
-from traindock.cli.options import Json, Settings, Watch, connected, dataset_names, trainer_names
+from traindock.cli.options import (
+    Data,
+    DryRun,
+    Json,
+    Settings,
+    Watch,
+    connected,
+    dataset_names,
+    trainer_names,
+)
 from traindock.cli.terminal import (
     print_fields,
     print_json,
@@ -48,9 +58,7 @@ def submit(
         Path | None, typer.Argument(help="The job as YAML or JSON; - is the standard input.")
     ] = None,
     settings: Settings = None,
-    data: Annotated[
-        Path | None, typer.Option(help="A local folder or archive; uploaded unless it is there.")
-    ] = None,
+    data: Data = None,
     trainer: Annotated[
         str | None, typer.Option(help="One of `traindock trainers`.", autocompletion=trainer_names)
     ] = None,
@@ -60,7 +68,7 @@ def submit(
     preset: Annotated[str | None, typer.Option(help="A recipe, such as small.")] = None,
     name: Annotated[str | None, typer.Option(help="What to call the job.")] = None,
     watch: Watch = False,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only check it.")] = False,
+    dry_run: DryRun = False,
     json: Json = False,
 ) -> None:
     """Queue a job, and print its id."""
@@ -73,16 +81,8 @@ def submit(
     if data and dataset:
         raise TraindockError("give either --data or --dataset")
     request = build_request(client, (read_job_file(file) if file else {}) | given, settings)
-    if data:
-        data.expanduser().stat()
-        _check_all_but_the_data(client, request)
-        if dry_run:
-            return say("The job's settings are sound. A dry run neither uploads nor checks --data.")
-        with transfer_bar() as bar:
-            request["dataset"] = client.upload_dataset(data, on_progress=bar)["name"]
-        say(f"dataset {request['dataset']}")
-    elif re.match(r"[.~]|[^/]+/", local := str(request.get("dataset"))):
-        raise TraindockError(f"the server cannot see {local}; upload it with --data {local}")
+    if not supply_data(client, request, data, lambda job: client.check(**job), dry_run=dry_run):
+        return
     if dry_run:
         resolved = client.check(**request)
         return print_json(resolved) if json else print_fields(dict(wording.settings(resolved)))
@@ -97,14 +97,32 @@ def submit(
         print_json(job)
 
 
-def _check_all_but_the_data(client: "Client", request: dict[str, Any]) -> None:
-    """So that a mistyped key is refused before a long upload, not after it."""
-    request = request | {"dataset": "not uploaded yet"}
-    try:
-        client.check(**request)
+def supply_data(
+    client: "Client",
+    request: dict[str, Any],
+    data: Path | None,
+    check: Callable[[dict[str, Any]], object],
+    *,
+    dry_run: bool,
+) -> bool:
+    """Upload any `data` as the job's dataset. Returns whether to go on."""
+    if not data:
+        if re.match(r"[.~]|[^/]+/", local := str(request.get("dataset"))):
+            raise TraindockError(f"the server cannot see {local}; upload it with --data {local}")
+        return True
+    data.expanduser().stat()
+    try:  # So that a mistyped key is refused before a long upload, not after it.
+        check(request | {"dataset": "not uploaded yet"})
     except ApiError as error:
-        if {each["path"] for each in error.errors} != {"dataset"}:
+        if {each["path"].removeprefix("job.") for each in error.errors} != {"dataset"}:
             raise
+    if dry_run:
+        say("The job's settings are sound. A dry run neither uploads nor checks --data.")
+        return False
+    with transfer_bar() as bar:
+        request["dataset"] = client.upload_dataset(data, on_progress=bar)["name"]
+    say(f"dataset {request['dataset']}")
+    return True
 
 
 @cli.command()

@@ -3,10 +3,11 @@
 from traindock.client.catalogue import Catalogue
 from traindock.client.jobs import Jobs
 from traindock.client.outputs import Outputs
+from traindock.client.sweeps import Sweeps
 from traindock.client.team import Team
 
 
-class Client(Jobs, Outputs, Catalogue, Team):
+class Client(Jobs, Outputs, Sweeps, Catalogue, Team):
     """One traindock server.
 
     `url` defaults to TRAINDOCK_URL, then to the server that runs in `home`, then to

@@ -1,17 +1,12 @@
 """Submitting, finding and steering jobs."""
 
 import math
-import time
-import uuid
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Sequence
 from itertools import islice
 from typing import Unpack, cast
 
 from traindock.client.base import (
-    LONG_POLL_SECONDS,
     PAGE,
-    RESUBMIT_SECONDS,
     Base,
     JobLike,
     id_of,
@@ -34,9 +29,7 @@ from traindock.types import (
 class Jobs(Base):
     def submit(self, *, idempotency_key: str | None = None, **request: Unpack[JobRequest]) -> Job:
         """Queue a job. If the answer is lost, it asks again; that never makes a second job."""
-        headers = {"Idempotency-Key": idempotency_key or uuid.uuid4().hex}
-        post = partial(self._call, "POST", "/jobs", json=request, headers=headers)
-        return cast(Job, self._connection.patiently(post, RESUBMIT_SECONDS))
+        return cast(Job, self._submit("/jobs", request, idempotency_key))
 
     def check(self, **request: Unpack[JobRequest]) -> ResolvedJob:
         """What `submit` would run, with every default filled in."""
@@ -74,26 +67,12 @@ class Jobs(Base):
 
     def wait(self, job: JobLike, *, timeout_seconds: float = math.inf, check: bool = True) -> Job:
         """The job once it has ended. With `check`, anything but success raises `JobFailed`."""
-        ended = self._wait(job, lambda now: now["status"] in FINAL, timeout_seconds)
+        ended: Job = self._wait(
+            "job", id_of(job), lambda now: now["status"] in FINAL, timeout_seconds
+        )
         if check and ended["status"] != "succeeded":
             raise JobFailed(ended)
         return ended
-
-    def _wait(self, job: JobLike, done: Callable[[Job], bool], seconds: float = math.inf) -> Job:
-        deadline = time.monotonic() + seconds
-
-        def left() -> float:
-            return max(0, deadline - time.monotonic())
-
-        def read() -> Job:
-            hold, path = min(left(), LONG_POLL_SECONDS), route("jobs", id_of(job))
-            return cast(Job, self._call("GET", path, params={"wait": hold}, wait_seconds=hold))
-
-        while not done(now := self._connection.patiently(read, left())):
-            if not left():
-                raise TimeoutError(f"job {now['id']} is still {now['status']} after {seconds:g} s")
-            time.sleep(min(left(), 0.5))  # For a paused job, the server does not hold its answer.
-        return now
 
     def pause(self, job: JobLike, *, wait: bool = True) -> Job:
         """Stop training at a checkpoint. With `wait`, return once that is saved."""
@@ -110,7 +89,9 @@ class Jobs(Base):
     def wait_until_stopped(self, job: JobLike) -> Job:
         """The job once any pause or cancel that was asked for has taken effect."""
         now = self.job(job)
-        return self._wait(job, lambda now: not now["stopping"]) if now["stopping"] else now
+        if now["stopping"]:
+            now = self._wait("job", now["id"], lambda now: not now["stopping"], math.inf)
+        return now
 
     def resume(self, job: JobLike, **changes: Unpack[ResumeRequest]) -> Job:
         """Carry on a paused, failed or cancelled job, or a finished one with a greater length."""
