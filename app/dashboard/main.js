@@ -12,6 +12,8 @@ import { jobsPage } from "./pages/jobs.js";
 import { modelsPage } from "./pages/models.js";
 import { newJobPage } from "./pages/new/page.js";
 import { signInPage } from "./pages/sign-in.js";
+import { sweepPage } from "./pages/sweep/page.js";
+import { sweepsPage } from "./pages/sweeps.js";
 import { workersPage } from "./pages/workers.js";
 import { bar } from "./parts/bar.js";
 import { button, empty } from "./parts/basics.js";
@@ -26,6 +28,8 @@ const ROUTES = [
   [/^\/jobs\/(\w+)(?:\/\w+)?$/, jobPage, "jobs"],
   [/^\/compare$/, comparePage, "jobs"],
   [/^\/new$/, newJobPage, "jobs"],
+  [/^\/sweeps$/, sweepsPage, "sweeps"],
+  [/^\/sweeps\/(\w+)$/, sweepPage, "sweeps"],
   [/^\/datasets$/, datasetsPage, "datasets"],
   [/^\/models$/, modelsPage, "models"],
   [/^\/workers$/, workersPage, "workers"],

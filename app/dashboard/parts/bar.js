@@ -4,7 +4,13 @@ import { h } from "../lib/dom.js";
 import { switchTheme } from "../lib/theme.js";
 import { button } from "./basics.js";
 
-const SECTIONS = { jobs: "Jobs", datasets: "Datasets", models: "Models", workers: "Workers" };
+const SECTIONS = {
+  jobs: "Jobs",
+  sweeps: "Sweeps",
+  datasets: "Datasets",
+  models: "Models",
+  workers: "Workers",
+};
 
 export const logo = () => h("img.logo", { src: "dashboard/icon.svg", alt: "" });
 

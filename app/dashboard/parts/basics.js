@@ -47,6 +47,9 @@ export const heading = (title, note, ...actions) =>
 export const panel = (title, content, ...actions) =>
   h("section.panel", { key: title }, h("header", h("h2", title), h(".actions", actions)), content);
 
+export const figure = (label, value, note, ...more) =>
+  h(".figure", h("small", label), h("p", h("strong", value), note && h("small", note)), more);
+
 export const empty = (symbol, title, note, ...actions) =>
   h(".empty", icon(symbol), h("h2", title), note && h("p.muted", note), h(".actions", actions));
 
@@ -86,6 +89,13 @@ export function copyButton(label, text) {
     toast("Copied");
   };
   return button(label, copy, { symbol: "copy", bare: true });
+}
+
+/** For a file that has no link without the token, and so passes through the page. */
+export function save(file) {
+  const href = URL.createObjectURL(file);
+  h("a", { href, download: file.name }).click();
+  URL.revokeObjectURL(href);
 }
 
 export const code = (text) => h(".code", h("pre", { tabindex: 0 }, text), copyButton("Copy", text));

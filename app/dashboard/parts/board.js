@@ -41,6 +41,7 @@ function wholeSpan(span) {
 
 export class Board {
   #page;
+  #only;
   #jobs = [];
   #curves = new Map();
   #charts = new Map();
@@ -53,9 +54,11 @@ export class Board {
   #body = h(".groups");
   #vacancy = h("div");
 
-  constructor(page) {
+  /** `only` names the series to show, if not all. */
+  constructor(page, only) {
     const { steps, log, smoothing } = address().query;
     this.#page = page;
+    this.#only = only;
     this.#span = wholeSpan(steps?.split("-"));
     this.#logs = new Set(log?.split(","));
     this.#smoothing = Math.min(0.99, Math.max(0, Number(smoothing) || 0));
@@ -165,6 +168,7 @@ export class Board {
     // Test scores are one point each, and the size of a split is no curve.
     const names = [...new Set(this.#jobs.flatMap((job) => this.#curves.get(job.id).names))]
       .filter((name) => !name.startsWith("test/") && name !== "validation/samples")
+      .filter((name) => !this.#only || this.#only.includes(name))
       .sort((a, b) => leading.has(b) - leading.has(a));
     const shared = { span: this.#shownSpan, alone: this.#jobs.length === 1 };
     for (const name of names) {

@@ -2,13 +2,32 @@
 
 import { h } from "../lib/dom.js";
 import { capital } from "../lib/format.js";
-import { shareDone } from "../lib/jobs.js";
-import { meter } from "./basics.js";
+import { nameOf, shareDone } from "../lib/jobs.js";
+import { copyButton, meter } from "./basics.js";
 
 const STOPPING = { pause: "Pausing", cancel: "Cancelling" };
 
-export const statusBadge = (job) =>
-  h("span.status", { class: job.status }, STOPPING[job.stopping] ?? capital(job.status));
+export function statusBadge({ status, standing, stopping }) {
+  const shown = (!stopping && standing) || status;
+  return h("span.status", { class: shown }, STOPPING[stopping] ?? capital(shown));
+}
 
 export const progressBar = (job) => meter(shareDone(job), "Progress", job.status);
 export const percentDone = (job) => `${Math.floor(shareDone(job) * 100)}%`;
+
+/** The heading of a job's page, or a sweep's. */
+export function titled(thing, about, actions, tags = []) {
+  const id = [h("code", thing.id), copyButton("Copy the id", thing.id)];
+  return h(
+    "header.heading",
+    h(
+      "div",
+      h(".title", h("h1", nameOf(thing)), statusBadge(thing), tags),
+      h(
+        "ul.about",
+        [...about, id].filter(Boolean).map((each) => h("li", each)),
+      ),
+    ),
+    h(".actions", actions),
+  );
+}

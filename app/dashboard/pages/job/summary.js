@@ -3,10 +3,15 @@
 import { link } from "../../lib/address.js";
 import { h } from "../../lib/dom.js";
 import { NONE, capital, count, duration, number, words } from "../../lib/format.js";
-import { nameOf, secondsLeft, secondsRun, waitOf } from "../../lib/jobs.js";
-import { copyButton, notice, when } from "../../parts/basics.js";
-import { percentDone, progressBar, statusBadge } from "../../parts/status.js";
+import { secondsLeft, secondsRun, waitOf } from "../../lib/jobs.js";
+import { figure, notice, when } from "../../parts/basics.js";
+import { percentDone, progressBar, titled } from "../../parts/status.js";
 import { actions } from "./actions.js";
+
+const STANDINGS = {
+  waiting: "Its sweep has paused it until the other trials are as far. If you resume it, it runs to its end.",
+  pruned: "Its sweep stopped it, as others were ahead. If you resume it, it runs to its end.",
+};
 
 function sourceLink(weights) {
   const [, id] = weights.match(/^([0-9a-f]{12})(@|$)/) ?? [];
@@ -20,27 +25,17 @@ function title(job, refresh) {
     job.preset,
     job.dataset,
     job.weights && h("span", "from ", h("a", { href: sourceLink(job.weights) }, job.weights)),
+    job.sweep && h("span", "trial of ", h("a", { href: link(`/sweeps/${job.sweep}`) }, job.sweep)),
     job.owner,
     when(job.created_at),
-    [h("code", job.id), copyButton("Copy the id", job.id)],
   ];
   const tags = job.tags.map((tag) => h("a.tag", { href: link("/jobs", { tag }) }, tag));
-  return h(
-    "header.heading",
-    h(
-      "div",
-      h(".title", h("h1", nameOf(job)), statusBadge(job), tags),
-      h(
-        "ul.about",
-        about.filter(Boolean).map((each) => h("li", each)),
-      ),
-    ),
-    h(".actions", actions(job, refresh)),
-  );
+  return titled(job, about, actions(job, refresh), tags);
 }
 
 function cause(job) {
   const [{ id, error }, wait] = [job, waitOf(job)];
+  if (job.standing && !job.stopping) return notice("", "info", STANDINGS[job.standing]);
   if (!error) return wait && notice("", "clock", wait);
   const log = h("a", { href: link(`/jobs/${id}/log`) }, "Read the log");
   return notice("bad", "alert", h("b", words(error.code)), h("p.cause", error.message), log);
@@ -49,8 +44,6 @@ function cause(job) {
 function figures(job) {
   const { progress, latest, best, result, attempts } = job;
   const running = job.status === "running";
-  const figure = (label, value, note, ...more) =>
-    h(".figure", h("small", label), h("p", h("strong", value), note && h("small", note)), more);
   const steps =
     progress.total_steps && `step ${count(progress.step)} of ${count(progress.total_steps)}`;
   const phase =
