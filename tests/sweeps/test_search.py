@@ -12,7 +12,7 @@ from app.schemas.jobs import Failure
 from app.services.sweeps.views import as_csv
 from app.services.webhooks import create_webhook
 from app.tables import Delivery
-from tests.sweeps.lab import RATES, hill, statuses
+from tests.sweeps.lab import hill, statuses
 
 
 def test_the_same_trials_go_on_however_many_run_at_once_and_however_seldom_we_look(lab):
@@ -28,6 +28,12 @@ def test_the_same_trials_go_on_however_many_run_at_once_and_however_seldom_we_lo
     assert sorted(statuses(sweep)) == ["pruned"] * 10 + ["succeeded"] * 2
     best = min(sweep.trials, key=lambda trial: abs(math.log(trial.params["optimizer.lr"] / 0.003)))
     assert (sweep.status, sweep.best, sweep.best_value) == ("succeeded", best.job, best.value)
+
+
+def test_each_heat_of_a_long_sweep_has_its_own_finalists(lab):
+    lab.submit(sampler="random", trials=25, parallel=12)
+    ended = statuses(lab.run())
+    assert [heat.count("succeeded") for heat in (ended[:13], ended[13:])] == [3, 2]
 
 
 def test_tpe_closes_in_on_the_best_value(lab):
@@ -56,7 +62,7 @@ def test_runs_of_several_lengths_are_ranked_by_their_best_checkpoints(lab):
 
 def test_a_pruned_trial_is_not_told_of_as_cancelled_or_paused(lab):
     with lab.database.write() as session:
-        every, some = (
+        every, _choosy = (
             create_webhook(session, WebhookRequest(url="http://127.0.0.1/", statuses=wanted)).id
             for wanted in ([], ["cancelled", "paused"])
         )
@@ -68,7 +74,7 @@ def test_a_pruned_trial_is_not_told_of_as_cancelled_or_paused(lab):
             (d.webhook_id, json.loads(d.body)["type"]) for d in session.scalars(select(Delivery))
         }
     kinds = "queued", "running", "waiting", "pruned", "succeeded"
-    assert sent == {(every, f"job.{kind}") for kind in kinds} and some != every
+    assert sent == {(every, f"job.{kind}") for kind in kinds}
 
 
 def test_a_grid_runs_all_to_the_end_and_gives_mean_and_spread(lab):
@@ -142,7 +148,7 @@ def test_a_grid_outlasts_a_first_value_that_always_fails(lab):
 )
 def test_a_metric_that_never_comes_ends_the_sweep_in_its_first_trial(lab, scores, hint):
     lab.curve = lambda *_: scores
-    lab.submit(space=RATES, metric="validation/wer", goal="min")
+    lab.submit(metric="validation/wer", goal="min")
     sweep = lab.run()
     assert sweep.error.code == "unknown_metric" and hint in sweep.error.message
     assert [trial.step for trial in sweep.trials] == [8]

@@ -13,6 +13,7 @@ from app.schemas.catalogue import DatasetRequest
 from app.services import control, datasets, named
 from app.services.access import SERVERS_OWN, Caller
 from app.services.attempts import ask_to_yield
+from app.services.checkpoints import checkpoints_of
 from app.services.sweeps.control import cancel_sweep, delete_sweep
 from app.services.sweeps.views import SweepFilter, list_sweeps
 from app.tables import Dataset, Job, Token
@@ -143,6 +144,7 @@ def test_what_later_trials_need_cannot_be_deleted(lab):
     lab.submit(trials=1)
     source = lab.run().best
     lab.submit(share_words(lab) | {"weights": source})
+    assert lab.view().job["weights"] == f"{source}@40"
     check = partial(datasets.check_deletion, SERVERS_OWN)
     deletions = (
         partial(named.remove, lab.backend, Dataset, "words", check),
@@ -154,6 +156,16 @@ def test_what_later_trials_need_cannot_be_deleted(lab):
     lab.do(cancel_sweep, lab.id)
     for delete in deletions:
         delete()
+
+
+def test_a_running_job_keeps_the_checkpoint_that_a_sweep_starts_from(lab):
+    lab.submit({"config": {"keep_checkpoints": 0}}, trials=1)
+    source = lab.run(until=lambda sweep: sweep.trials[0].step == 4).trials[0].job
+    lab.submit({"weights": f"{source}@4"})
+    for _ in range(4):
+        lab.work()
+    with lab.database.read() as session:
+        assert [each.step for each in checkpoints_of(session, source)] == [20, 16, 4]
 
 
 def test_a_dataset_that_has_gone_ends_the_sweep_with_the_cause(lab, own_words):

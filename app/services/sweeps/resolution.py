@@ -48,6 +48,9 @@ def resolve_sweep(
         prune and "evaluate_every" not in config | space and any(map(_seldom_validates, probe.jobs))
     ):
         config["evaluate_every"] = f"{RUNGS[0][0]:.0%}"
+    for need in first.needs:
+        if need.field == "weights" and need.source_step is not None:  # Its job may train on.
+            template["weights"] = f"{need.source_id}@{need.source_step}"
     sweep = Sweep(
         name=request.name or request.job.name,
         owner=caller.owner,

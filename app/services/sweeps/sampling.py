@@ -16,9 +16,13 @@ DRAWS = 200
 def candidates(sweep: Sweep) -> Iterator[Json]:
     """Values that no trial has had: the sampler's choice, then others in case it is refused."""
     if sweep.sampler == "grid":
-        return islice(grid_of(sweep.space), len(sweep.trials), None)
+        yield from islice(grid_of(sweep.space), len(sweep.trials), None)
+        return
     tried = {repr(trial.params) for trial in sweep.trials}
-    return (params for params in _draws(sweep) if repr(params) not in tried)
+    for params in _draws(sweep):
+        if repr(params) not in tried:
+            tried.add(repr(params))
+            yield params
 
 
 def _draws(sweep: Sweep) -> Iterator[Json]:
