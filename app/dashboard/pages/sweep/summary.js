@@ -62,7 +62,7 @@ function figures(sweep) {
       meter(ended / total || 0, "Trials ended", sweep.status),
     ),
     figure(
-      `${sweep.goal === "max" ? "Highest" : "Lowest"} ${sweep.metric.replace("/", " ")}`,
+      `Best ${sweep.metric.replace("/", " ")}`,
       number(sweep.best_value),
       winner && h("a", { href: link(`/jobs/${best}`) }, `trial ${winner.number}`),
     ),
