@@ -2,12 +2,12 @@
 
 from typing import TYPE_CHECKING
 
-from traindock.errors import ApiError, JobFailed, TraindockError, Unreachable
+from traindock.errors import ApiError, JobFailed, SweepFailed, TraindockError, Unreachable
 
 if TYPE_CHECKING:
     from traindock.client import Client
 
-__all__ = ["ApiError", "Client", "JobFailed", "TraindockError", "Unreachable"]
+__all__ = ["ApiError", "Client", "JobFailed", "SweepFailed", "TraindockError", "Unreachable"]
 
 if not TYPE_CHECKING:
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from traindock.types import FieldError, Job
+from traindock.types import FieldError, Job, Sweep
 
 
 class TraindockError(Exception):
@@ -34,6 +34,20 @@ class JobFailed(TraindockError):
         self.job = job
 
     def __str__(self) -> str:
-        error = self.job["error"]
-        cause = f"failed: {error['code']}: {error['message']}" if error else "was cancelled"
-        return f"job {self.job['id']} {cause}"
+        return f"job {self.job['id']} {_cause(self.job)}"
+
+
+class SweepFailed(TraindockError):
+    """A sweep that was waited for failed, or was cancelled."""
+
+    def __init__(self, sweep: Sweep) -> None:
+        super().__init__(sweep)
+        self.sweep = sweep
+
+    def __str__(self) -> str:
+        return f"sweep {self.sweep['id']} {_cause(self.sweep)}"
+
+
+def _cause(ended: Job | Sweep) -> str:
+    error = ended["error"]
+    return f"failed: {error['code']}: {error['message']}" if error else "was cancelled"

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AliasChoices, ConfigDict, Field, model_validator
 
 from app.schemas.common import Answer, Result, Time
-from app.tables import Outcome, Status, StopRequest
+from app.tables import Outcome, Standing, Status, StopRequest
 from trainers.config import Kind
 from trainers.strict import Line, StrictModel, expecting
 
@@ -139,6 +139,8 @@ class JobState(Answer):
     status: Status
     stopping: StopRequest | None = Field(description="Asked for, and waiting for the checkpoint.")
     waiting_for: str | None = Field(None, description="Why the job is still queued.")
+    sweep: str | None = Field(description="The sweep that it is a trial of.")
+    standing: Standing | None = Field(description="Why its sweep has paused or cancelled it.")
     progress: Progress
     latest: dict[str, float | None] = Field(examples=[{"train/loss": 0.031}])
     result: Result | None = Field(examples=[{"test/accuracy": 0.97, "best_step": 1800}])

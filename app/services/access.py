@@ -13,7 +13,7 @@ from app.backend import Backend
 from app.errors import Forbidden
 from app.schemas.access import ADMIN, NewToken, TokenRequest
 from app.services import named
-from app.tables import Dataset, Job, Model, Role, Token
+from app.tables import Dataset, Job, Model, Role, Sweep, Token
 
 SIGN_IN_SECONDS = 3600
 
@@ -41,7 +41,7 @@ class Caller:
         if not self.is_admin:
             raise Forbidden(f"only an admin can {to}")
 
-    def require_own(self, row: Job | Dataset | Model) -> None:
+    def require_own(self, row: Job | Dataset | Model | Sweep) -> None:
         if not self.is_admin and row.owner != self.owner:
             raise Forbidden(f"this {type(row).__name__.lower()} is {row.owner}'s, not yours")
 

@@ -13,7 +13,7 @@ from app.schemas.events import CheckpointEvent, ProgressEvent, RewindEvent
 from app.schemas.outputs import CheckpointView
 from app.services.events import add_event, set_progress
 from app.services.metrics import drop_metrics_after
-from app.tables import Artifact, Checkpoint, Event, Job, Json, Need
+from app.tables import Artifact, Checkpoint, Event, Hold, Job, Json, Need
 
 RESUME_POINTS = 2
 
@@ -76,6 +76,7 @@ def add_checkpoint(session: Session, job: Job, checkpoint: Checkpoint) -> list[s
         *(step for each in checkpoints[:RESUME_POINTS] for step in (each.step, each.best_step)),
         *[each.step for each in checkpoints if each.periodic][: job.config["keep_checkpoints"]],
         *session.scalars(in_use),
+        *session.scalars(select(Hold.step).where(Hold.kind == "job", Hold.name == job.id)),
     }
     for each in checkpoints:
         if each.step not in kept:

@@ -7,7 +7,7 @@ from app.errors import Conflict, Invalid
 from app.schemas.jobs import ResumeRequest
 from app.services.access import Caller
 from app.services.checkpoints import find_checkpoint
-from app.services.needs import secure
+from app.services.needs import refuse_if_held, secure
 from app.services.resolution import check_resources, validate_config
 from app.services.status import get_job, set_status
 from app.services.tidying import add_chore, job_folder
@@ -107,6 +107,7 @@ def delete_job(session: Session, caller: Caller, job_id: str) -> None:
     users = select(Job.id).join(Job.needs).where(Need.source_id == job.id)
     if user := session.scalar(users.where(Job.status.not_in(FINAL))):
         raise Conflict("job_needed", f"job {user} needs the weights of {job.id}; cancel it first")
+    refuse_if_held(session, "job", job.id)
     if job.instant and (upload := session.get(Dataset, job.dataset or "")) and upload.key:
         session.delete(upload)
         add_chore(session, upload.key)

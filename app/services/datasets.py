@@ -16,6 +16,7 @@ from app.schemas.catalogue import DatasetRequest
 from app.services.access import Caller
 from app.services.archives import unpack
 from app.services.named import refuse_taken_name, register, store
+from app.services.needs import refuse_if_held
 from app.services.trainers import get_descriptor
 from app.tables import FINAL, Dataset, Job
 from trainers.errors import DataError
@@ -121,5 +122,6 @@ def upload_dataset(backend: Backend, name: str, archive: BinaryIO, owner: str) -
 def check_deletion(caller: Caller, session: Session, dataset: Dataset) -> None:
     caller.require_own(dataset)
     name = dataset.name
+    refuse_if_held(session, "dataset", name)
     if user := session.scalar(select(Job.id).where(Job.dataset == name, Job.status.not_in(FINAL))):
         raise Conflict("dataset_needed", f"job {user} needs the dataset {name!r}; cancel it first")

@@ -15,7 +15,7 @@ from app.services import named
 from app.services.access import Caller
 from app.services.archives import is_archive, unpack
 from app.services.checkpoints import find_checkpoint, is_sound
-from app.services.needs import find_source
+from app.services.needs import find_source, refuse_if_held
 from app.services.status import get_job
 from app.tables import FINAL, Job, Model, Need
 from trainers.config import MAX_STEPS
@@ -135,6 +135,7 @@ def _recognise(model: Model, path: Path) -> None:
 
 def check_deletion(caller: Caller, session: Session, model: Model) -> None:
     caller.require_own(model)
+    refuse_if_held(session, "model", model.name)
     users = select(Job.id).join(Job.needs).where(Need.model == model.name)
     if user := session.scalar(users.where(Job.status.not_in(FINAL))):
         raise Conflict(

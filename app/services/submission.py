@@ -4,8 +4,10 @@ import hashlib
 import json
 import secrets
 
+from pydantic import BaseModel
 from sqlalchemy import select
 from sqlalchemy.exc import IntegrityError
+from sqlalchemy.orm import Session
 
 from app.backend import Backend
 from app.database import now
@@ -27,27 +29,35 @@ def submit(
     *,
     instant: bool = False,
 ) -> JobView:
-    digest = hashlib.sha256(json.dumps(request.model_dump(), sort_keys=True).encode()).hexdigest()
+    digest = digest_of(request)
     key = idempotency_key and f"{caller.owner}/{idempotency_key}"
     if earlier := _submitted_before(backend, key, digest):
         return earlier
     job = resolve(backend, request, caller)
-    job.id, job.idempotency_key, job.request_digest = secrets.token_hex(6), key, digest
+    job.idempotency_key, job.request_digest = key, digest
     job.instant = instant
     try:
         with backend.database.write() as session:
-            steps = secure(session, job.needs)
-            for need in job.needs:
-                need.source_step = steps[need.field]
-            job.status, job.created_at = "queued", now(session)
-            session.add(job)
-            session.flush()
-            set_status(session, job, "queued")
+            enqueue(session, job)
             return view_job(session, job)
     except IntegrityError:
         if earlier := _submitted_before(backend, key, digest):
             return earlier
         raise
+
+
+def digest_of(request: BaseModel) -> str:
+    return hashlib.sha256(json.dumps(request.model_dump(), sort_keys=True).encode()).hexdigest()
+
+
+def enqueue(session: Session, job: Job) -> None:
+    steps = secure(session, job.needs)
+    for need in job.needs:
+        need.source_step = steps[need.field]
+    job.id, job.status, job.created_at = secrets.token_hex(6), "queued", now(session)
+    session.add(job)
+    session.flush()
+    set_status(session, job, "queued")
 
 
 def _submitted_before(backend: Backend, key: str | None, digest: str) -> JobView | None:

@@ -51,7 +51,8 @@ def size(count: int) -> str:
 
 
 def status(job: Job) -> str:
-    return {"pause": "pausing", "cancel": "cancelling", None: job["status"]}[job["stopping"]]
+    at_rest = job["standing"] or job["status"]
+    return {"pause": "pausing", "cancel": "cancelling", None: at_rest}[job["stopping"]]
 
 
 def steps(job: Job) -> str:

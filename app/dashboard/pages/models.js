@@ -6,18 +6,13 @@ import { h, patch } from "../lib/dom.js";
 import { NONE, bytes, count, number, words } from "../lib/format.js";
 import { canChange, canCreate } from "../lib/session.js";
 import { poll } from "../lib/timing.js";
-import { button, empty, heading, table, when } from "../parts/basics.js";
+import { button, empty, heading, save, table, when } from "../parts/basics.js";
 import { askToDelete, openDialog } from "../parts/dialogs.js";
 import { tryIt } from "../parts/trying.js";
 import { askToUpload } from "../parts/uploading.js";
 
-/** A model has no link that works without the token, so the file passes through the page. */
-async function download({ name }) {
-  const file = await send("GET", path`models/${name}/weights`, { as: "file" });
-  const href = URL.createObjectURL(file);
-  h("a", { href, download: file.name }).click();
-  URL.revokeObjectURL(href);
-}
+const download = async ({ name }) =>
+  save(await send("GET", path`models/${name}/weights`, { as: "file" }));
 
 function score({ scores }, trainer) {
   const [metric] = Object.keys(trainer?.best ?? {});
