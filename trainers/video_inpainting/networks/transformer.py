@@ -111,10 +111,15 @@ def _cut(grid: Tensor) -> Tensor:
 
 def _attend(queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
     """Each is (a, b, tokens, dim)."""
-    heads = (
+    q, k, v = (
         t.flatten(0, 1).unflatten(2, (HEADS, -1)).transpose(1, 2) for t in (queries, keys, values)
     )
-    return F.scaled_dot_product_attention(*heads).transpose(1, 2).reshape(queries.shape)
+    if q.is_cpu and q.requires_grad and q.dtype == torch.bfloat16:
+        # There the fused kernel trains at a third of this speed.
+        mixed = (q * q.shape[-1] ** -0.5 @ k.mT).softmax(-1) @ v
+    else:
+        mixed = F.scaled_dot_product_attention(q, k, v)
+    return mixed.transpose(1, 2).reshape(queries.shape)
 
 
 class SparseAttention(nn.Module):
