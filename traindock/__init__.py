@@ -1,20 +1,34 @@
 """A self-hosted training job server: POST a job, stream its metrics, get a model."""
 
+from importlib import import_module
 from typing import TYPE_CHECKING
 
-from traindock.errors import ApiError, JobFailed, SweepFailed, TraindockError, Unreachable
+from traindock.errors import ApiError as ApiError
+from traindock.errors import JobFailed as JobFailed
+from traindock.errors import SweepFailed as SweepFailed
+from traindock.errors import TraindockError as TraindockError
+from traindock.errors import Unreachable as Unreachable
 
 if TYPE_CHECKING:
-    from traindock.client import Client
-
-__all__ = ["ApiError", "Client", "JobFailed", "SweepFailed", "TraindockError", "Unreachable"]
-
-if not TYPE_CHECKING:
+    from traindock.authoring import *  # noqa: F403
+    from traindock.client import Client as Client
+else:
+    #: Not the names for a trainer's author, which would make `import *` load torch.
+    __all__ = ["ApiError", "Client", "JobFailed", "SweepFailed", "TraindockError", "Unreachable"]
 
     def __getattr__(name: str) -> object:
         """On first use, since `--help` and every job process import this package too."""
-        if name != "Client":
-            raise AttributeError(f"module 'traindock' has no attribute {name!r}")
-        from traindock.client import Client
+        for module, names in _LAZY.items():
+            if name in names.split():
+                return getattr(import_module(f"traindock.{module}"), name)
+        raise AttributeError(f"module 'traindock' has no attribute {name!r}")
 
-        return Client
+
+_LAZY = {
+    "client": "Client",
+    "authoring": """
+        Batch Clip Context DataError DatasetTrainer Draws Facts Field Group JobError Keys Optim
+        OptimizerConfig Prepared Reference Scores Split StrictModel Trainer TrainerConfig Update
+        Weights fingerprint gather hold_out moved open_image read_tensors shuffled total
+    """,
+}

@@ -24,7 +24,7 @@ class Descriptor:
     #: A quick look at submission: raises DataError unless (kind, config, dataset) can work.
     check_dataset: Callable[[Kind, Any, Path | None], None]
     #: Fills (folder, samples) with generated data; as `module:name`.
-    write_sample: str
+    write_sample: str | None
     #: How many samples the `small` preset needs to learn from generated data.
     sample_size: int
     #: The one of `best` that stands for a job in lists, if not the first.
@@ -34,3 +34,12 @@ class Descriptor:
     #: The settings that an uploaded file or folder of published weights implies; None if they
     #: are not this trainer's. May raise DataError.
     recognise: Callable[[Path], dict[str, Any] | None] | None = None
+    #: Lay convolutions' weights out channels last. That is faster, but breaks `Tensor.view`.
+    channels_last: bool = True
+    #: For a plugin: its file or entry point, and a digest of its code.
+    source: str | None = None
+    version: str | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Another process gets a plugin's config class by loading the plugin itself."""
+        return vars(self) | ({"config": TrainerConfig} if self.source else {})

@@ -1,4 +1,8 @@
-"""The trainers that a job can name."""
+"""The trainers that a job can name: the built-in ones, and where to find the operator's."""
+
+from collections.abc import Iterable
+from importlib.metadata import entry_points
+from pathlib import Path
 
 from trainers.descriptor import Descriptor
 from trainers.reid.descriptor import REID
@@ -17,3 +21,10 @@ TRAINERS: dict[str, Descriptor] = {
         VIDEO_INPAINTING,
     ]
 }
+
+
+def plugin_sources(files: Iterable[str | Path]) -> list[str]:
+    """Each is an absolute path, or an installed `module` or `module:Class`."""
+    paths = [str(Path(file).expanduser().absolute()) for file in files]
+    installed = sorted(each.value for each in entry_points(group="traindock.trainers"))
+    return list(dict.fromkeys(paths + installed))

@@ -1,6 +1,5 @@
 """What the engine promises for every trainer, checked by running it."""
 
-import pkgutil
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -12,7 +11,18 @@ from trainers.config import overlay
 from trainers.descriptor import Descriptor
 from trainers.engine.checkpoints import TensorFile
 from trainers.engine.isolated import StopAt, Transcript, run_isolated
-from trainers.protocol import STATE_FILE, WEIGHTS_FILE, Finished, Notice, Progress, Stopped, Task
+from trainers.engine.plugins import write_sample
+from trainers.protocol import (
+    STATE_FILE,
+    WEIGHTS_FILE,
+    Died,
+    Failed,
+    Finished,
+    Notice,
+    Progress,
+    Stopped,
+    Task,
+)
 
 #: Laid over the `tiny` preset, whose dropout and augmentation should be on.
 CONFIG = {"steps": 14, "accumulate": 2, "log_every": 4, "evaluate_every": 5, "checkpoint_every": 6}
@@ -23,25 +33,37 @@ class Broken(Exception):
     """A trainer breaks the contract."""
 
 
-def check_trainer(
-    descriptor: Descriptor, folder: Path, changes: dict[str, Any] | None = None, ranks: int = 1
-) -> None:
-    """Raises Broken, saying how. Works in the empty `folder`, on the CPU."""
-    dataset = folder / "dataset"
-    dataset.mkdir()
-    pkgutil.resolve_name(descriptor.write_sample)(dataset, SAMPLES)
+class Inexact(Broken):
+    """It runs, but a resume changes its result."""
+
+
+def contract_task(
+    descriptor: Descriptor,
+    folder: Path,
+    changes: dict[str, Any] | None = None,
+    dataset: Path | None = None,
+) -> Task:
+    """A short job in the empty `folder`, on the CPU; on generated data by default."""
+    if dataset is None:
+        (dataset := folder / "dataset").mkdir()
+        write_sample(descriptor, dataset, SAMPLES)
     config = descriptor.config.model_validate(
         overlay(descriptor.presets["tiny"], CONFIG | (changes or {}))
     )
     descriptor.check_dataset("train", config, dataset)
-    task = Task(
-        "train",
-        descriptor,
-        config.model_dump(mode="json"),
-        dataset,
-        folder / "unbroken",
-        Cache(folder / "cache"),
-    )
+    values = config.model_dump(mode="json")
+    return Task("train", descriptor, values, dataset, folder / "job", Cache(folder / "cache"))
+
+
+def check_trainer(
+    descriptor: Descriptor, folder: Path, changes: dict[str, Any] | None = None, ranks: int = 1
+) -> None:
+    check_task(contract_task(descriptor, folder, changes), ranks)
+
+
+def check_task(task: Task, ranks: int = 1) -> None:
+    """Raises Broken, saying how."""
+    folder, task = task.folder, replace(task, folder=task.folder / "unbroken")
     unbroken = _expect(Finished, run_isolated(task, ranks=ranks))
 
     if any("drifted apart" in notice.message for notice in unbroken.all(Notice)):
@@ -74,6 +96,8 @@ def run_with_pauses(task: Task, stops: list[StopAt], ranks: int = 1) -> Transcri
 
 
 def _expect(outcome: type, transcript: Transcript) -> Transcript:
+    if isinstance(transcript.outcome, Failed | Died):
+        raise Broken(f"the job failed: {transcript.outcome.message}")
     if not isinstance(transcript.outcome, outcome):
         raise Broken(f"expected {outcome.__name__}, but the job ended with {transcript.outcome}")
     return transcript
@@ -93,10 +117,8 @@ def _compare(unbroken: Transcript, paused: Transcript) -> None:
     wanted, got = (t.series("train/", "validation/") for t in (unbroken, paused))
     series = [name for name in wanted | got if wanted.get(name) != got.get(name)]
     if differing := series + differing + ["the result"] * (_result(unbroken) != _result(paused)):
-        raise Broken(
-            f"a paused and resumed job differs from an unbroken one in {', '.join(differing[:6])}. "
-            "Keep all that training changes in parameters or persistent buffers, and draw "
-            "randomness only from `rng` in plan, `draws` in load and torch in step"
+        raise Inexact(
+            f"a paused and resumed job differs from an unbroken one in {', '.join(differing[:6])}"
         )
 
 
@@ -109,4 +131,4 @@ def _check_evaluation(task: Task, trained: Transcript, folder: Path) -> None:
     # On one device, whatever trained them.
     scores = _result(_expect(Finished, run_isolated(evaluation)))
     if differing := [name for name, value in scores.items() if result.get(name) != value]:
-        raise Broken(f"evaluating the saved weights gives another {', '.join(differing)}")
+        raise Inexact(f"evaluating the saved weights gives another {', '.join(differing)}")

@@ -7,7 +7,9 @@ import socket
 import threading
 from contextlib import ExitStack
 from dataclasses import dataclass
+from multiprocessing import forkserver
 from multiprocessing.connection import Connection, wait
+from multiprocessing.context import ForkServerContext
 from typing import TypeVar
 
 from trainers.engine.run import run
@@ -51,10 +53,16 @@ class Transcript:
         )
 
 
+def warm_forks() -> ForkServerContext:
+    forks = multiprocessing.get_context("forkserver")
+    forks.set_forkserver_preload([__name__, "torch._dynamo", "torchvision"])
+    forkserver.ensure_running()
+    return forks
+
+
 def run_isolated(task: Task, stop_at: StopAt | None = None, ranks: int = 1) -> Transcript:
     """What rank 0 reports, ended by any rank's failure. The last rank is the one asked to stop."""
-    forks = multiprocessing.get_context("forkserver")
-    forks.set_forkserver_preload([__name__, "torch._dynamo"])
+    forks = warm_forks()
     with ExitStack() as stack:
         receivers = []
         for rank, own in enumerate(_rank_tasks(task, ranks, stack)):
@@ -71,7 +79,10 @@ def run_isolated(task: Task, stop_at: StopAt | None = None, ranks: int = 1) -> T
         while not reports or not isinstance(reports[-1], Outcome):
             ready = wait(receivers)
             receiver = next(each for each in receivers if each in ready)
-            report = receiver.recv()
+            try:
+                report = receiver.recv()
+            except EOFError:
+                report = Failed("killed", "its process died, or exited")
             if receiver is receivers[0] or isinstance(report, Failed):
                 reports.append(report)
     return Transcript(reports)

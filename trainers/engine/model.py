@@ -18,6 +18,7 @@ from trainers.engine.checkpoints import TensorFile, Weights, by_optimizer
 from trainers.engine.context import Context
 from trainers.engine.layout import use_channels_last
 from trainers.engine.runtime import autocast
+from trainers.engine.seeding import seed_python
 from trainers.engine.trainer import Facts, Scores, Trainer
 from trainers.protocol import STATE_FILE
 from trainers.registry import TRAINERS
@@ -58,7 +59,9 @@ def read_reference(context: Context, key: str) -> Weights | None:
 def build_trainer(config: TrainerConfig, facts: Facts, context: Context) -> AnyTrainer:
     """With the job's `weights` and pretrained parts loaded."""
     seed_torch(context.device, config.seed, Purpose.INITIALISE)
-    trainer = trainer_class(context.task.descriptor)(config, facts)
+    seed_python(config.seed)
+    descriptor = context.task.descriptor
+    trainer = trainer_class(descriptor)(config, facts)
     if context.weights and context.task.kind != "train":
         trainer.restore(context.weights.tensors)
     elif context.weights and not context.task.resume:
@@ -67,7 +70,8 @@ def build_trainer(config: TrainerConfig, facts: Facts, context: Context) -> AnyT
         log.info("loaded the starting weights")
     trainer.load_pretrained(context)
     trainer.to(context.device)
-    use_channels_last(trainer)
+    if descriptor.channels_last:
+        use_channels_last(trainer)
     counts = ", ".join(
         f"{name} {count:,}"
         for name, child in trainer.named_children()

@@ -1,0 +1,243 @@
+"""Importing a plugin. Only disposable processes do: never the API, a worker or its forkserver."""
+
+import hashlib
+import importlib
+import importlib.util
+import inspect
+import pkgutil
+import sys
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import cache
+from pathlib import Path
+from types import ModuleType
+from typing import Any, get_args
+
+import torch
+from pydantic import ValidationError
+from pydantic.json_schema import GenerateJsonSchema
+from pydantic_core.core_schema import WithDefaultSchema
+
+from trainers.config import TrainerConfig, overlay
+from trainers.descriptor import Descriptor
+from trainers.engine import own_code
+from trainers.engine.context import Context
+from trainers.engine.datasets import DatasetTrainer, loaders_of
+from trainers.engine.model import AnyTrainer, trainer_class
+from trainers.engine.seeding import seed_all
+from trainers.engine.trainer import Trainer
+from trainers.errors import JobError
+from trainers.protocol import WEIGHTS_FILE
+from trainers.publication import Declared, Publication, published_descriptor
+from trainers.references import Reference
+from trainers.registry import TRAINERS, plugin_sources
+from trainers.strict import suggest
+from trainers.tensor_files import read_about
+
+#: For a plugin that does not say.
+DEFAULT_LENGTH = {"epochs": 10}
+TINY = {"steps": 20, "batch_size": 8, "log_every": 5, "evaluate_every": 10}
+OUR_PACKAGES = "traindock", "trainers", "workers", "app"
+
+
+class BrokenPlugin(JobError):
+    def __init__(self, message: str) -> None:
+        super().__init__("broken_plugin", message)
+
+
+@dataclass(frozen=True)
+class Plugin:
+    files: list[str]
+    #: By name, as are the descriptors, which have the plugin's own config classes.
+    publications: dict[str, str]
+    descriptors: dict[str, Descriptor]
+
+
+@cache
+def load_plugin(source: str) -> Plugin:
+    try:
+        return _load(source)
+    except BrokenPlugin:
+        raise
+    except SystemExit as error:
+        fix = 'put what a script does under `if __name__ == "__main__":`'
+        raise BrokenPlugin(f"it exits when imported, {own_code.explain(error)}; {fix}") from error
+    except Exception as error:
+        raise BrokenPlugin(own_code.explain(error)) from error
+
+
+def _load(source: str) -> Plugin:
+    name, _, only = ("", "", "") if source.startswith("/") else source.partition(":")
+    module = importlib.import_module(name) if name else _import_file(Path(source))
+    if torch.cuda.is_initialized():
+        raise BrokenPlugin("it uses the GPU when imported; move that into the trainer")
+    files = _files_of(module, None if name else Path(source).parent)
+    own_code.FILES.update(files)
+    version = hashlib.sha256(b"".join(Path(file).read_bytes() for file in files)).hexdigest()[:12]
+    plugin = Plugin(files, {}, {})
+    for attribute, found in vars(module).items():
+        is_trainer = inspect.isclass(found) and issubclass(found, Trainer)
+        if is_trainer and "name" in vars(found) and only in ("", attribute):
+            publication = _publish(found, f"{module.__name__}:{attribute}", source, version)
+            if plugin.publications.get(publication.name):
+                raise BrokenPlugin(f"two of its trainers are named {publication.name!r}")
+            plugin.descriptors[publication.name] = publication.descriptor(_config_of(found))
+            plugin.publications[publication.name] = publication.model_dump_json()
+    if not plugin.descriptors:
+        raise BrokenPlugin('it has no subclass of DatasetTrainer or Trainer that sets name = "…"')
+    return plugin
+
+
+def _import_file(file: Path) -> ModuleType:
+    """As a script, it can import its neighbours. Its own name is one that hides no library."""
+    spec = importlib.util.spec_from_file_location(f"plugin_{_identifier(file.stem)}", file)
+    if not (file.is_file() and spec):
+        raise BrokenPlugin(f"there is no Python file {file}")
+    sys.path.insert(0, str(file.parent))
+    own_code.FILES.add(str(file))
+    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    # Not by the loader, whose cache of bytecode misses a second edit within one second.
+    exec(compile(file.read_bytes(), file, "exec"), vars(module))
+    return module
+
+
+def _identifier(text: str) -> str:
+    return "".join(character if character.isalnum() else "_" for character in text)
+
+
+def _files_of(module: ModuleType, folder: Path | None) -> list[str]:
+    """The module's, and those that it has imported from its folder or else from its package."""
+    files = [str(module.__file__)]
+    for name, each in sorted(sys.modules.items()):
+        top, file = name.partition(".")[0], str(getattr(each, "__dict__", {}).get("__file__"))
+        beside = file.startswith((f"{folder}/{top}/", f"{folder}/{top}.py"))
+        is_own = beside if folder else top == module.__name__.partition(".")[0]
+        if is_own and top not in OUR_PACKAGES and file.endswith(".py"):
+            files.append(file)
+    return list(dict.fromkeys(files))
+
+
+def _config_of(trainer: type[AnyTrainer]) -> type[TrainerConfig]:
+    """The one in `class Mine(DatasetTrainer[Config])`."""
+    bases = (base for each in trainer.__mro__ for base in vars(each).get("__orig_bases__", ()))
+    given = (each for base in bases for each in get_args(base) if inspect.isclass(each))
+    return next((each for each in given if issubclass(each, TrainerConfig)), TrainerConfig)
+
+
+class _WithAllDefaults(GenerateJsonSchema):
+    def get_default_value(self, schema: WithDefaultSchema) -> Any:
+        factory: Any = schema.get("default_factory")
+        return factory() if factory else super().get_default_value(schema)
+
+
+def _publish(trainer: type[AnyTrainer], path: str, source: str, version: str) -> Publication:
+    if missing := sorted(trainer.__abstractmethods__):
+        raise BrokenPlugin(f"{trainer.__name__} must define {', '.join(missing)}")
+    try:
+        declared = Declared.model_validate(trainer, from_attributes=True)
+    except ValidationError as error:
+        raise BrokenPlugin(_problems(error, trainer.__name__)) from None
+    if declared.name in TRAINERS:
+        raise BrokenPlugin(f"{declared.name!r} is a built-in trainer's name; choose another")
+    config = _config_of(trainer)
+    has_length = config.model_fields["steps"].default or config.model_fields["epochs"].default
+    default = overlay({} if has_length else DEFAULT_LENGTH, declared.presets.get("default", {}))
+    presets = {"default": {}, "tiny": TINY, "small": {}} | declared.presets
+    declared.presets = {name: overlay(default, values) for name, values in presets.items()}
+    return Publication(
+        **dict(declared),
+        summary=inspect.cleandoc(trainer.__doc__ or "").partition("\n")[0],
+        trainer=path,
+        write_sample=f"{path}.write_sample" if hasattr(trainer, "write_sample") else None,
+        source=source,
+        version=version,
+        config_schema=config.model_json_schema(schema_generator=_WithAllDefaults),
+        references={
+            key: marker
+            for key, field in config.model_fields.items()
+            for marker in field.metadata
+            if isinstance(marker, Reference)
+        },
+        model_keys=config.model_keys,
+        dataset_keys=config.dataset_keys,
+        smallest_part=config.smallest_part,
+    )
+
+
+def _problems(error: ValidationError, under: str) -> str:
+    return "; ".join(
+        f"{'.'.join(map(str, (under, *each['loc'])))}: {each['msg']}" for each in error.errors()
+    )
+
+
+def check_presets(plugin: Plugin) -> None:
+    """Both as the job and as the API will see them. A preset may leave required keys to users."""
+    for name, own in plugin.descriptors.items():
+        for config in own.config, published_descriptor(plugin.publications[name]).config:
+            for preset, values in own.presets.items():
+                try:
+                    config.model_validate(values)
+                except ValidationError as error:
+                    if any(each["msg"] != "Field required" for each in error.errors()):
+                        problems = _problems(error, "config")
+                        raise BrokenPlugin(f"{name}'s preset {preset!r}: {problems}") from None
+
+
+def scan(source: str) -> tuple[list[str], list[str]]:
+    """A worker's errand: the plugin's files and its trainers' publications."""
+    check_presets(plugin := load_plugin(source))
+    return plugin.files, list(plugin.publications.values())
+
+
+def write_sample(descriptor: Descriptor, folder: Path, samples: int) -> None:
+    """Seeded, so that every machine makes the same."""
+    descriptor = reloaded(descriptor)
+    assert descriptor.write_sample
+    seed_all(0)
+    pkgutil.resolve_name(descriptor.write_sample)(folder, samples)
+
+
+def reloaded(descriptor: Descriptor) -> Descriptor:
+    """A plugin's descriptor as its source has it now; a built-in one as it is."""
+    if not descriptor.source:
+        return descriptor
+    if found := load_plugin(descriptor.source).descriptors.get(descriptor.name):
+        return found
+    raise BrokenPlugin(f"{descriptor.source} no longer has the trainer {descriptor.name!r}")
+
+
+def installed_trainer(name: str, files: Iterable[str | Path] = ()) -> Descriptor:
+    """With no server: a built-in trainer, or one from these files or from an entry point."""
+    known, broken = dict(TRAINERS), ""
+    for source in [] if name in known else plugin_sources(files):
+        try:
+            known |= load_plugin(source).descriptors
+        except BrokenPlugin as error:
+            broken += f". {source} cannot be loaded: {error}"
+        if name in known:
+            break
+    if name not in known:
+        raise BrokenPlugin(f"there is no trainer {name!r}; {suggest(name, list(known))}{broken}")
+    return known[name]
+
+
+def plug_in(context: Context) -> None:
+    """The first thing in a job's process, since loaders cannot be forked once CUDA has started."""
+    if not context.task.descriptor.source:
+        return
+    task = context.task = replace(context.task, descriptor=reloaded(context.task.descriptor))
+    try:
+        context.config  # noqa: B018
+    except ValidationError as error:
+        raise JobError("bad_config", _problems(error, "config")) from None
+    earlier = task.resume / WEIGHTS_FILE if task.resume else task.weights
+    about = (read_about(earlier) if earlier else None) or {}
+    if (was := about.get("plugin_version")) not in (None, now := task.descriptor.version):
+        context.notice(
+            f"the code of {task.descriptor.name} has changed since step {about['step']} was saved "
+            f"(version {was} -> {now}); the job runs the new code"
+        )
+    if task.kind in ("train", "evaluate") and issubclass(
+        trainer := trainer_class(task.descriptor), DatasetTrainer
+    ):
+        loaders_of(trainer, context)
