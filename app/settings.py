@@ -1,5 +1,6 @@
 """The operator's settings. Each is an environment variable: TRAINDOCK_ and its name."""
 
+import re
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -32,6 +33,9 @@ class Settings(BaseSettings):
     hub_models: Annotated[list[str], NoDecode] = Field(
         ["timm/*", "openai/clip-*", "sentence-transformers/*"],
         description="The Hugging Face models that jobs may name, separated by commas.",
+    )
+    plugins: Annotated[list[Path], NoDecode] = Field(
+        [], description="A worker's Python files with trainers of your own, separated by commas."
     )
     cpu_slots: int | None = Field(
         None, ge=0, description="CPU jobs that a worker runs at once; default one for 8 cores."
@@ -71,6 +75,14 @@ class Settings(BaseSettings):
         if not isinstance(entries, str):
             return entries
         return [entry.rstrip("/") for entry in entries.replace(",", " ").split()]
+
+    @field_validator("plugins", mode="before")
+    @classmethod
+    def _split_paths(cls, paths: Any) -> Any:
+        """Not at spaces, which paths have."""
+        if not isinstance(paths, str):
+            return paths
+        return [path.strip() for path in re.split("[,:\n]", paths) if path.strip()]
 
 
 def load_settings(**flags: Any) -> Settings:

@@ -3,20 +3,43 @@
 import faulthandler
 import logging
 import os
+import pkgutil
 import signal
 import socket
 import sys
 import threading
 import time
+import traceback
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from multiprocessing.connection import Connection
 from pathlib import Path
+from typing import Any
 
-from trainers.protocol import Report, Task
+from trainers.engine import own_code
+from trainers.errors import JobError
+from trainers.protocol import Failed, Report, Task
 
 #: Makes the process print the Python stack of each of its threads.
 DUMP_SIGNAL = signal.SIGUSR1
+
+
+@dataclass(frozen=True)
+class Errand:
+    """A call that a worker must not make itself, since it runs a plugin's code."""
+
+    #: As `module:name`.
+    function: str
+    arguments: tuple[Any, ...]
+
+    def run(self) -> Any:
+        try:
+            return pkgutil.resolve_name(self.function)(*self.arguments)
+        except Exception as error:
+            if cause := error.__cause__ if isinstance(error, JobError) else error:
+                traceback.print_exception(cause)
+            known = isinstance(error, JobError)
+            return Failed("broken_plugin", str(error) if known else own_code.explain(error))
 
 
 def main(pipe: Connection, output: Connection, listener: socket.socket | None) -> None:
@@ -37,8 +60,11 @@ def main(pipe: Connection, output: Connection, listener: socket.socket | None) -
     signal.signal(signal.SIGTERM, lambda *_: stop.set())
     signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGTERM})
 
-    task: Task
+    task: Task | Errand
     task, os.environ["CUDA_VISIBLE_DEVICES"] = pipe.recv()
+    if isinstance(task, Errand):
+        pipe.send(task.run())
+        return
     if task.group:
         task = replace(task, group=replace(task.group, listener=listener))
         if task.group.rank:

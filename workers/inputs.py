@@ -18,9 +18,9 @@ from app.services.checkpoints import checkpoints_of, find_checkpoint, is_sound, 
 from app.services.events import add_event
 from app.services.logs import add_log
 from app.tables import Checkpoint, Job, Json, Model, Need
+from trainers.descriptor import Descriptor
 from trainers.errors import JobError
 from trainers.protocol import WEIGHTS_FILE
-from trainers.registry import TRAINERS
 from workers.patience import persist
 from workers.recorder import Recorder
 
@@ -89,10 +89,10 @@ class Inputs:
             raise Damaged(f"the best checkpoint before step {checkpoint.step} is gone")
         return self._fetch(checkpoints[checkpoint.best_step], [WEIGHTS_FILE]) / WEIGHTS_FILE
 
-    def needed(self, job: Job, *, resuming: bool) -> dict[str, Path]:
+    def needed(self, job: Job, descriptor: Descriptor, *, resuming: bool) -> dict[str, Path]:
         """The weights that the job names, by field, but for those that its checkpoint holds."""
         with_state = bool(job.config.get("warm_optimizers")) and job.kind == "train"
-        config = TRAINERS[job.trainer].config.model_validate(job.config)
+        config = descriptor.config.model_construct(**job.config)
         lasting = {f"config.{key}" for key in config.references(job.kind, job.config)}
         return {
             need.field: self._model(need.model)

@@ -54,13 +54,15 @@ def replace_forkserver() -> None:
 
 
 class JobProcess:
-    def __init__(self, task: Task, visible_gpus: str) -> None:
+    def __init__(self, task: Task | child.Errand, visible_gpus: str) -> None:
         self.reports, theirs = FORKS.Pipe()
         self.output, their_output = FORKS.Pipe(duplex=False)
-        self.group, self.rank = task.group, task.group.rank if task.group else 0
-        # Only a process's arguments can carry a socket.
-        listener = task.group.listener if task.group else None
-        task = replace(task, group=replace(task.group, listener=None)) if task.group else task
+        self.group, self.rank, listener = None, 0, None
+        if isinstance(task, Task) and task.group:
+            self.group, self.rank = task.group, task.group.rank
+            # Only a process's arguments can carry a socket.
+            listener = task.group.listener
+            task = replace(task, group=replace(task.group, listener=None))
         self._process = FORKS.Process(target=child.main, args=(theirs, their_output, listener))
         with theirs, their_output:
             self._process.start()
@@ -94,11 +96,11 @@ class JobProcess:
             with suppress(OSError):
                 os.killpg(self._process.pid, signal.SIGKILL)
 
-    def describe_end(self) -> str:
+    def describe_end(self, who: str = "the job's process") -> str:
         """Waits for it."""
         self._process.join()
         code = self._process.exitcode or 0
-        who = f"the job's rank {self.rank}" if self.group else "the job's process"
+        who = f"the job's rank {self.rank}" if self.group else who
         if code == -signal.SIGKILL:
             return f"{who} was killed, perhaps for lack of memory"
         if code < 0:

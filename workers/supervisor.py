@@ -6,19 +6,20 @@ import threading
 import time
 import traceback
 from collections.abc import Callable
-from contextlib import ExitStack, closing, suppress
+from contextlib import AbstractContextManager, ExitStack, closing, suppress
 from pathlib import Path
 
 from app.backend import Backend
 from app.services.attempts import Lease, LeaseLost
-from app.services.datasets import dataset_folder
+from app.services.datasets import dataset_folder, is_plugins_sample
 from app.services.tidying import add_chore, job_folder
+from trainers.descriptor import Descriptor
 from trainers.errors import DiskFull, JobError, is_disk_full
 from trainers.protocol import Died, Failed, Outcome, Stopped, Task
-from trainers.registry import TRAINERS
 from workers.inputs import Inputs
 from workers.listener import TICK_SECONDS, Listener
 from workers.patience import Abandoned, Reserve
+from workers.plugins import Plugins, sample_folder
 from workers.processes import JobProcess, replace_forkserver
 from workers.recorder import Recorder, printable
 from workers.seats import Seat, meeting_of
@@ -33,13 +34,14 @@ class Supervisor(threading.Thread):
     def __init__(
         self,
         backend: Backend,
+        plugins: Plugins,
         seat: Seat,
         folder: Path,
         reserve: Reserve,
         on_end: Callable[[Lease], None],
     ) -> None:
         super().__init__(name=f"job-{seat.job.id}", daemon=True)
-        self.seat = seat
+        self.seat, self._plugins = seat, plugins
         self._backend, self._job, self._lease = backend, seat.job, seat.lease
         self._folder, self._reserve, self._on_end = folder, reserve, on_end
         self._abandoned = threading.Event()
@@ -129,13 +131,14 @@ class Supervisor(threading.Thread):
             resume, best = inputs.resume_point(meeting_of(group) if group and several else None)
         else:
             resume, best = inputs.leaders_point(seat.attempt.from_step)
-        needed = inputs.needed(job, resuming=bool(resume))
+        descriptor = self._plugins.descriptor(job.trainer)
+        needed = inputs.needed(job, descriptor, resuming=bool(resume))
         task = Task(
             kind=job.kind,
-            descriptor=TRAINERS[job.trainer],
+            descriptor=descriptor,
             config=job.config,
             dataset=self._recorder.with_storage(
-                lambda: stack.enter_context(dataset_folder(backend, job.dataset)), self._stopping
+                lambda: stack.enter_context(self._dataset(descriptor)), self._stopping
             ),
             folder=self._folder,
             cache=backend.cache,
@@ -145,6 +148,11 @@ class Supervisor(threading.Thread):
             best=best,
         )
         return seat.tasks(task, group)
+
+    def _dataset(self, descriptor: Descriptor) -> AbstractContextManager[Path | None]:
+        if is_plugins_sample(self._backend, self._job.dataset, descriptor):
+            return sample_folder(self._backend, descriptor, self._stopping)
+        return dataset_folder(self._backend, self._job.dataset)
 
     def _start(self, tasks: list[tuple[Task, str]], stack: ExitStack) -> Listener:
         for task, visible_gpus in tasks:

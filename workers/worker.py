@@ -21,10 +21,10 @@ from app.services.scheduling import Contended, claim
 from app.services.status import get_job
 from app.services.tidying import do_chores
 from app.storage import StorageUnavailable
-from trainers.registry import TRAINERS
 from workers.consumer import start_consumer
 from workers.devices import Device, read_devices, read_load, spare_slot
 from workers.patience import Reserve, first_line
+from workers.plugins import Plugins
 from workers.processes import warm_up
 from workers.seats import Seat, own_address
 from workers.supervisor import Supervisor
@@ -57,6 +57,8 @@ class Worker:
             threading.Event(),
         )
         self._closing = False
+        self._ticking = threading.Lock()
+        self._plugins = Plugins(backend, self._closed, self.look_for_work)
         #: Set by a tick that began after `stop`, and so has found all of this worker's seats.
         self._all_found = threading.Event()
         self._busy_at, self._rested_at = time.monotonic(), 0.0
@@ -69,10 +71,14 @@ class Worker:
         shutil.rmtree(self._attempts_folder, ignore_errors=True)
         with self._backend.database.write() as session:
             end_lost_attempts(session, self._id)
+            self._plugins.recall(session.get(tables.Worker, self._id))
             workers.announce(session, self._describe(), self._lease_seconds)
         for loop in self._keep_ticking, self._keep_tidying:
             threading.Thread(target=loop, name=loop.__name__, daemon=True).start()
         self.look_for_work()
+        if self._plugins.start():  # So that the first request finds them.
+            with self._ticking, self._backend.database.write() as session:
+                workers.announce(session, self._describe(), self._lease_seconds)
 
     @property
     def idle_seconds(self) -> float:
@@ -112,7 +118,8 @@ class Worker:
         while not self._closed.is_set():
             self._wake.clear()
             closing = self._closing
-            self._try(self._tick)
+            with self._ticking:
+                self._try(self._tick)
             if closing:
                 self._all_found.set()
             owed = self._asked.is_set() and not self._failing
@@ -169,15 +176,17 @@ class Worker:
         if self._asked.is_set() or self._backend.settings.poll or has_gpus:
             self._asked.clear()
             self._claim()
-        if held or self._running:
+        if held or self._running or self._plugins.are_loading:
             self._busy_at = time.monotonic()
 
     def _describe(self) -> tables.Worker:
+        trainers, plugins = self._plugins.describe()
         return tables.Worker(
             id=self._id,
             name=self._name,
             address=self._address,
-            trainers=list(TRAINERS),
+            trainers=trainers,
+            plugins=plugins,
             devices=read_devices(self._booked()),
             load=read_load(),
             closing=self._closing,
@@ -232,7 +241,9 @@ class Worker:
             return
         log.info("%s starts", attempt, extra=seat.lease.log_fields)
         folder = self._attempts_folder / f"{job.id}-{attempt.number}"
-        supervisor = Supervisor(self._backend, seat, folder, self._reserve, self._forget)
+        supervisor = Supervisor(
+            self._backend, self._plugins, seat, folder, self._reserve, self._forget
+        )
         self._running[seat.lease] = supervisor
         if stopping:
             supervisor.stop()

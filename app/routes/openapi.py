@@ -10,6 +10,7 @@ from app.schemas.events import EventData
 from trainers.registry import TRAINERS
 
 REFERENCE = "#/components/schemas/{model}"
+PLUGIN_CONFIG = {"type": "object", "description": "A plugin's, as in GET /trainers/{name}."}
 
 
 def _refer(model: type) -> dict[str, str]:
@@ -40,7 +41,7 @@ def complete_schema(document: dict[str, Any]) -> None:
         ]
     }
     for name in "JobRequest", "ResolvedJob", "JobView":
-        schemas[name]["properties"]["config"]["anyOf"] = list(map(_refer, configs))
+        schemas[name]["properties"]["config"]["anyOf"] = [*map(_refer, configs), PLUGIN_CONFIG]
     del schemas["HTTPValidationError"], schemas["ValidationError"]
     problem = {
         "description": "A problem",

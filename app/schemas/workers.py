@@ -19,10 +19,18 @@ class DeviceView(Answer):
     jobs: dict[str, float] = Field(description="Each job's share of it, by id.")
 
 
+class PluginView(Answer):
+    source: str = Field(description="A file, or an entry point's module.")
+    trainers: list[str]
+    version: str | None = Field(description="A digest of its code; null until it has loaded.")
+    error: str | None = Field(description="Why it cannot be used.")
+
+
 class WorkerView(Answer):
     name: str
     status: Literal["ready", "draining", "stopping"]
     trainers: list[str]
+    plugins: list[PluginView]
     devices: list[DeviceView]
     jobs: list[str]
     cpu_percent: float = Field(description="Of the whole machine, as the memory is.")

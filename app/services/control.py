@@ -8,12 +8,13 @@ from app.schemas.jobs import ResumeRequest
 from app.services.access import Caller
 from app.services.checkpoints import find_checkpoint
 from app.services.needs import refuse_if_held, secure
-from app.services.resolution import check_resources, validate_config
+from app.services.resolution import check_resources, still_known, validate_config
 from app.services.status import get_job, set_status
 from app.services.tidying import add_chore, job_folder
-from app.services.trainers import get_descriptor
+from app.services.trainers import find_descriptor
 from app.tables import FINAL, Dataset, Job, Need, Status, StopRequest
 from trainers.config import overlay
+from trainers.descriptor import Descriptor
 
 STOPPED: dict[StopRequest, Status] = {"pause": "paused", "cancel": "cancelled"}
 #: What a resume may change. None of it alters which batches the job sees.
@@ -60,8 +61,10 @@ def resume(session: Session, caller: Caller, job_id: str, request: ResumeRequest
     if job.status in ("queued", "running"):
         hint = f"; wait for its {job.stopping} with ?wait=60" if job.stopping else " already"
         raise Conflict("wrong_status", f"job {job.id} is {job.status}{hint}")
-    _adjust(session, job, request)
-    check_resources(job, caller)
+    descriptor = find_descriptor(session, job.trainer)
+    assert descriptor
+    _adjust(session, job, descriptor, request)
+    check_resources(job, descriptor, caller)
     if caller.owner == job.owner:
         job.device_cap = caller.max_devices
     for need in job.needs:
@@ -72,10 +75,10 @@ def resume(session: Session, caller: Caller, job_id: str, request: ResumeRequest
     return job
 
 
-def _adjust(session: Session, job: Job, request: ResumeRequest) -> None:
-    descriptor = get_descriptor(job.trainer, "trainer")
-    before = validate_config(descriptor, job.config)
-    after = validate_config(descriptor, overlay(job.config, request.config))
+def _adjust(session: Session, job: Job, descriptor: Descriptor, request: ResumeRequest) -> None:
+    values = still_known(descriptor, job.config)
+    before = validate_config(descriptor, values)
+    after = validate_config(descriptor, overlay(values, request.config))
     if fixed := [k for k, v in after if k not in ADJUSTABLE and v != getattr(before, k)]:
         fix = f"a resume can change only {', '.join(ADJUSTABLE)}; or start a job from these weights"
         raise Invalid({f"config.{key}": fix for key in fixed})

@@ -12,6 +12,7 @@ from sqlalchemy.orm import Session
 
 from app.database import now
 from app.services.placement import Demand, DeviceType
+from app.services.trainers import broken_plugins
 from app.tables import Attempt, Job, Need, Worker
 
 NOUNS = {"cuda": "GPU", "cpu": "CPU slot", "spare": "spare CPU slot"}
@@ -71,20 +72,27 @@ class Fleet:
     def _named(self, job: Job | JobRow) -> list[Worker]:
         return [worker for worker in self.workers if job.resources["worker"] in (None, worker.name)]
 
+    def _able(self, job: Job | JobRow) -> list[Worker]:
+        """Those that have the job's trainer; where a plugin's versions differ, its newest."""
+        having = [worker for worker in self._named(job) if job.trainer in worker.trainers]
+        staying = [worker for worker in having if not (worker.draining or worker.closing)]
+        newest = max((_since(worker, job.trainer) for worker in staying), default=0)
+        return [worker for worker in having if _since(worker, job.trainer) >= newest]
+
     def demand(self, job: Job | JobRow) -> Demand:
         """An `auto` job waits for a busy GPU, since a CPU would take it far longer."""
         kind = job.resources["device"]
         if kind == "auto":
-            kind = "cuda" if any(count_of(each, "cuda") for each in self._named(job)) else "cpu"
+            having = [each for each in self._named(job) if _has_or_loads(each, job.trainer)]
+            kind = "cuda" if any(count_of(each, "cuda") for each in having) else "cpu"
         return demand_of(job, kind, job.not_before)
 
     def candidates(self, job: Job | JobRow, demand: Demand) -> list[Worker]:
         """The workers that could run a node of the job if they were empty."""
         return [
             worker
-            for worker in self._named(job)
-            if job.trainer in worker.trainers
-            and not (worker.draining or worker.closing)
+            for worker in self._able(job)
+            if not (worker.draining or worker.closing)
             and count_of(worker, demand.type) >= demand.devices
         ]
 
@@ -129,11 +137,13 @@ class Fleet:
         if not workers:
             absent = f"the worker {name!r}, which is not running"
             return absent if name else "a worker; none is running"
-        sizes = [
-            count_of(worker, demand.type) for worker in workers if job.trainer in worker.trainers
-        ]
+        able = self._able(job)
+        sizes = [count_of(worker, demand.type) for worker in able]
         if not sizes:
-            return f"a worker that has the trainer {job.trainer}"
+            return f"a worker that has the trainer {job.trainer}{broken_plugins(workers)}"
+        if behind := [w.name for w in workers if job.trainer in w.trainers and w not in able]:
+            newest = f"the version of {job.trainer} that {able[0].name} has"
+            return f"{_describe(demand)} with {newest}; update it on {', '.join(behind)}"
         if not any(sizes):
             return f"a {NOUNS[demand.type]}; no running worker has one"
         if max(sizes) < demand.devices:
@@ -141,6 +151,14 @@ class Fleet:
         if (enough := sum(size >= demand.devices for size in sizes)) < demand.nodes:
             return f"needs {_describe(demand)}; {enough} can give that"
         return "a worker that is not being drained"
+
+
+def _has_or_loads(worker: Worker, trainer: str) -> bool:
+    return trainer in worker.trainers or bool(_since(worker, trainer))
+
+
+def _since(worker: Worker, trainer: str) -> float:
+    return max((each["since"] for each in worker.plugins if trainer in each["trainers"]), default=0)
 
 
 def _describe(demand: Demand, adjective: str = "") -> str:

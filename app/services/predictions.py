@@ -40,7 +40,7 @@ def choose_weights(backend: Backend, weights: str) -> tuple[str, Descriptor]:
             if checkpoint is None:
                 raise Conflict("wrong_status", f"{source} has no checkpoint yet")
             weights = f"{source.job_id}@{checkpoint.step}"
-    descriptor = get_descriptor(source.trainer, "weights")
+        descriptor = get_descriptor(session, source.trainer, "weights")
     if descriptor.predicts_from is None:
         raise Invalid({"weights": f"{descriptor.name} makes no predictions from an upload"})
     return weights, descriptor

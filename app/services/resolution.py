@@ -11,15 +11,14 @@ from app.backend import Backend
 from app.errors import Forbidden, Invalid
 from app.schemas.jobs import JobRequest, Resources
 from app.services.access import Caller
-from app.services.datasets import confine, dataset_folder
+from app.services.datasets import confine, dataset_folder, is_plugins_sample
 from app.services.needs import Source, find_source
 from app.services.trainers import get_descriptor
 from app.tables import Job, Need
-from trainers.config import TrainerConfig, overlay
+from trainers.config import Kind, TrainerConfig, overlay
 from trainers.descriptor import Descriptor
 from trainers.errors import DataError
 from trainers.references import HUB_NAME, Reference
-from trainers.registry import TRAINERS
 from trainers.strict import suggest
 
 
@@ -27,7 +26,9 @@ def resolve(backend: Backend, request: JobRequest, caller: Caller) -> Job:
     """The job that a request asks for, checked but not stored."""
     caller.require_priority(request.priority)
     source = _weights(backend, request)
-    descriptor = get_descriptor(request.trainer or (source.trainer if source else None), "trainer")
+    with backend.database.read() as session:
+        trainer = request.trainer or (source.trainer if source else None)
+        descriptor = get_descriptor(session, trainer, "trainer")
     if source:
         _check_trainer(source, descriptor.name, "weights")
     dataset = request.dataset or (source.dataset if source and request.kind != "predict" else None)
@@ -40,13 +41,8 @@ def resolve(backend: Backend, request: JobRequest, caller: Caller) -> Job:
         if name.startswith("/") and not chosen_before:
             caller.require_admin(f"name a path as config.{key}; give a model's name")
         needs += _referenced(backend, f"config.{key}", name, reference)
-    try:
-        with dataset_folder(backend, dataset, peek=True) as folder:
-            descriptor.check_dataset(request.kind, config, folder)
-    except DataError as error:
-        raise Invalid({error.field: str(error)}) from None
-    except OSError as error:
-        raise Invalid({"dataset": f"cannot read {error.filename}: {error.strerror}"}) from None
+    if not is_plugins_sample(backend, dataset, descriptor):
+        _check_dataset(backend, dataset, descriptor, request.kind, config)
     resolved = {
         "trainer": descriptor.name,
         "dataset": dataset,
@@ -54,11 +50,23 @@ def resolve(backend: Backend, request: JobRequest, caller: Caller) -> Job:
     }
     job = Job(**request.model_dump() | resolved, needs=needs)
     job.owner, job.device_cap = caller.owner, caller.max_devices
-    check_resources(job, caller)
+    check_resources(job, descriptor, caller)
     return job
 
 
-def check_resources(job: Job, caller: Caller) -> None:
+def _check_dataset(
+    backend: Backend, name: str | None, descriptor: Descriptor, kind: Kind, config: TrainerConfig
+) -> None:
+    try:
+        with dataset_folder(backend, name, peek=True) as folder:
+            descriptor.check_dataset(kind, config, folder)
+    except DataError as error:
+        raise Invalid({error.field: str(error)}) from None
+    except OSError as error:
+        raise Invalid({"dataset": f"cannot read {error.filename}: {error.strerror}"}) from None
+
+
+def check_resources(job: Job, descriptor: Descriptor, caller: Caller) -> None:
     try:
         resources = Resources.model_validate(job.resources)
     except ValidationError as error:
@@ -68,7 +76,7 @@ def check_resources(job: Job, caller: Caller) -> None:
         raise Forbidden(f"this token's jobs can use {caller.max_devices} devices, not {ranks}")
     if job.kind == "predict" and ranks > 1:
         raise Invalid({"resources": "a predict job uses one device"})
-    least = ranks * job.config["accumulate"] * TRAINERS[job.trainer].config.smallest_part
+    least = ranks * job.config["accumulate"] * descriptor.config.smallest_part
     if job.kind == "train" and job.config["batch_size"] < least:
         fix = f"it is the total over {ranks} devices and `accumulate`; give at least {least}"
         raise Invalid({"config.batch_size": fix})
@@ -126,7 +134,8 @@ def _resolve_config(
     elif source and not training:
         dropped = {"split", "warm_optimizers"}
         dropped |= kind.dataset_keys if dataset != source.dataset else set()
-        values = overlay({k: v for k, v in source.config.items() if k not in dropped}, values)
+        earlier = still_known(descriptor, source.config)
+        values = overlay({k: v for k, v in earlier.items() if k not in dropped}, values)
     model = {k: v for k, v in source.config.items() if k in kind.model_keys} if source else {}
     config = validate_config(descriptor, overlay(values | model, request.config))
     resolved = config.model_dump(mode="json")
@@ -137,6 +146,11 @@ def _resolve_config(
     if config.warm_optimizers and not source:
         raise Invalid({"config.warm_optimizers": "name the `weights` whose state to start with"})
     return config
+
+
+def still_known(descriptor: Descriptor, config: dict[str, Any]) -> dict[str, Any]:
+    """An earlier job's config, without the keys that its plugin has lost since."""
+    return {key: value for key, value in config.items() if key in descriptor.config.model_fields}
 
 
 def validate_config(descriptor: Descriptor, values: dict[str, Any]) -> TrainerConfig:

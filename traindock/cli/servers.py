@@ -13,6 +13,10 @@ cli = typer.Typer()
 
 Home = Annotated[Path | None, typer.Option(help="The folder for the database, files and token.")]
 CpuSlots = Annotated[int | None, typer.Option(min=0, help="CPU jobs to run at once.")]
+Plugins = Annotated[
+    list[Path] | None,
+    typer.Option("--plugin", help="A file with a trainer of your own; repeatable."),
+]
 
 
 @contextmanager
@@ -37,6 +41,7 @@ def serve(
     home: Home = None,
     worker: Annotated[bool, typer.Option(help="Run jobs in this process too.")] = True,
     cpu_slots: CpuSlots = None,
+    plugins: Plugins = None,
     auth: Annotated[
         bool, typer.Option(help="Ask for a token; only on loopback can it be off.")
     ] = True,
@@ -46,9 +51,8 @@ def serve(
     from traindock.daemons import run_server
 
     with one_line_errors():
-        run_server(
-            load_settings(home=home, cpu_slots=cpu_slots), host, port, worker=worker, auth=auth
-        )
+        settings = load_settings(home=home, cpu_slots=cpu_slots, plugins=plugins)
+        run_server(settings, host, port, worker=worker, auth=auth)
 
 
 @cli.command("worker")
@@ -60,6 +64,7 @@ def work(
         str | None, typer.Option(help='The GPUs to use, such as "0,1"; default all.')
     ] = None,
     cpu_slots: CpuSlots = None,
+    plugins: Plugins = None,
     home: Home = None,
     exit_when_idle: Annotated[
         bool, typer.Option("--exit-when-idle", help="Exit once no job has come for a lease.")
@@ -70,7 +75,7 @@ def work(
     from traindock.daemons import run_worker
 
     with one_line_errors():
-        settings = load_settings(home=home, cpu_slots=cpu_slots)
+        settings = load_settings(home=home, cpu_slots=cpu_slots, plugins=plugins)
         run_worker(settings, name, gpus, exit_when_idle=exit_when_idle)
 
 

@@ -7,7 +7,7 @@ import typer
 from traindock.cli import wording
 from traindock.cli.options import Json, completing, connected
 from traindock.cli.terminal import print_json, print_line, print_table, say
-from traindock.types import Device, Role, Worker
+from traindock.types import Device, Plugin, Role, Worker
 
 if TYPE_CHECKING:
     from traindock.client import Client
@@ -36,16 +36,33 @@ def _device_row(worker: Worker, device: Device) -> dict[str, object]:
     }
 
 
+def _plugin_row(worker: Worker, plugin: Plugin) -> dict[str, object]:
+    return {
+        "worker": worker["name"],
+        "plugin": plugin["source"],
+        "trainers": " ".join(plugin["trainers"]),
+        "version": "broken" if plugin["error"] else plugin["version"] or "loading",
+    }
+
+
 def _print_workers(found: list[Worker]) -> None:
     rows = [_device_row(worker, device) for worker in found for device in worker["devices"]]
     print_table(rows, "No worker is running.")
+    plugins = [_plugin_row(worker, plugin) for worker in found for plugin in worker["plugins"]]
+    if plugins:
+        print_line("")
+        print_table(plugins)
+    for worker in found:
+        for plugin in worker["plugins"]:
+            if plugin["error"]:
+                say(f"{worker['name']}: {plugin['source']}: {plugin['error']}", "red")
 
 
 @workers.callback(invoke_without_command=True)
 @workers.command("list")
 @connected
 def list_workers(client: "Client", json: Json = False) -> None:
-    """List them with their devices; the default."""
+    """List them with their devices and plugins; the default."""
     (print_json if json else _print_workers)(client.workers())
 
 

@@ -7,7 +7,7 @@ import { capital, plural } from "../lib/format.js";
 import { nameOf } from "../lib/jobs.js";
 import { isAdmin } from "../lib/session.js";
 import { poll } from "../lib/timing.js";
-import { button, empty, heading, meter, prose } from "../parts/basics.js";
+import { button, empty, heading, meter, notice, prose } from "../parts/basics.js";
 import { percentDone } from "../parts/status.js";
 
 const LOOKS = { ready: "succeeded", draining: "paused", stopping: "cancelled" };
@@ -41,6 +41,16 @@ function deviceCard(device, running) {
   );
 }
 
+function pluginCard({ source, trainers, version, error }) {
+  if (error) return notice("bad", "alert", h("b", source), ` cannot be loaded: ${error}`);
+  const state = version ? `version ${version}` : "loading…";
+  return h(
+    ".device",
+    h("p", h("b", trainers.join(", ") || "Plugin"), h("span.muted", state)),
+    h("small.muted", source),
+  );
+}
+
 function workerCard(worker, running, done) {
   const { name, status } = worker;
   const order = (verb) => () => send("POST", path`workers/${name}/${verb}`).then(done);
@@ -65,6 +75,7 @@ function workerCard(worker, running, done) {
       ".devices",
       worker.devices.map((device) => deviceCard(device, running)),
     ),
+    worker.plugins.length > 0 && h(".devices", worker.plugins.map(pluginCard)),
   );
 }
 

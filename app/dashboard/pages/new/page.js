@@ -139,7 +139,8 @@ class JobForm {
       panel("Trainer", this.#trainerCards(), kinds),
       panel("Data and weights", [
         this.#inputs(),
-        h("details", h("summary", "The layouts that this trainer reads"), layouts),
+        trainer.layouts.length > 0 &&
+          h("details", h("summary", "The layouts that this trainer reads"), layouts),
       ]),
       panel("Settings", [
         kind === "train" && h(".presets", h("span", "Preset"), preset),
