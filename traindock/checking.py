@@ -62,7 +62,10 @@ def _check(descriptor: Descriptor, folder: Path, dataset: Path | None) -> bool:
             _tell("why", finding)
         return False
     _tell("ok", "resumes to identical weights, and its saved weights score the same")
-    check_task(replace(task, folder=folder / "ranks", config=task.config | {"accumulate": 1}), 2)
+    try:
+        check_task(replace(task, folder=folder / "two", config=task.config | {"accumulate": 1}), 2)
+    except Broken as error:
+        raise Broken(f"on two devices, {error}") from None
     _tell("ok", "does so on two devices too")
     for finding in diagnose(probe):
         _tell("note", f"harmless in this short run, but {finding}")

@@ -18,7 +18,7 @@ CALLS = itertools.count(1)
 
 
 class Config(TrainerConfig):
-    fault: Literal["raise", "segfault", "kill", "hang", "stream", "loss"] | None = None
+    fault: Literal["raise", "segfault", "kill", "stream", "loss"] | None = None
     width: int = 4
 
     @field_validator("width")
@@ -42,8 +42,6 @@ class Noise:
             raise KeyError("no such row")
         if self.fault in ("segfault", "kill"):
             os.kill(os.getpid(), signal.SIGSEGV if self.fault == "segfault" else signal.SIGKILL)
-        if self.fault == "hang":
-            signal.pause()
         drawn = torch.tensor([float(torch.rand(())), np.random.rand(), random.random()])
         return {"x": drawn, "about": (index % len(self.classes), f"row {index}")}
 

@@ -8,6 +8,7 @@ from tests.support.tasks import make_task
 from tests.support.toys import toy, write_sample
 from traindock.checking import check_descriptor
 from traindock.cli import cli
+from trainers.engine.contract import check_trainer
 from trainers.engine.diagnosis import diagnose
 from trainers.engine.plugins import load_plugin
 
@@ -27,6 +28,12 @@ def test_a_new_trainer_passes_its_check_and_is_never_overwritten(tmp_path, monke
         assert runner.invoke(cli, ["new-trainer", name]).exit_code == 2
     checked = runner.invoke(cli, ["check-trainer", str((tmp_path / "config.py").rename("b.py"))])
     assert checked.exit_code == 1 and "NameError" in checked.output
+
+
+def test_the_gan_in_the_docs_keeps_the_contract(tmp_path):
+    page = (SAMPLES.parents[2] / "docs/own-trainers.md").read_text()
+    (file := tmp_path / "gan.py").write_text(page.split("```python\n")[-1].partition("```")[0])
+    check_trainer(load_plugin(str(file)).descriptors["gan"], tmp_path)
 
 
 def test_a_failed_check_names_the_attribute(capsys):

@@ -134,6 +134,13 @@ def test_the_version_covers_the_files_beside_it_that_it_imports(tmp_path):
     assert after.descriptors["mine"].version != before.descriptors["mine"].version
 
 
+def test_a_plugin_can_build_on_another_without_offering_it_again(tmp_path):
+    write(tmp_path, name="a_base.py")
+    child = "from a_base import Mine\nclass Child(Mine):\n    name = 'child'"
+    (file := tmp_path / "child.py").write_text(child, "utf-8-sig", newline="\r\n")
+    assert list(load_plugin(str(file)).descriptors) == ["child"]
+
+
 def test_an_installed_package_offers_its_trainer_by_entry_point(tmp_path):
     write(tmp_path, name="a_package.py")
     (info := tmp_path / "a_package-1.dist-info").mkdir()

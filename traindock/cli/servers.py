@@ -50,6 +50,8 @@ def serve(
     from app.settings import load_settings
     from traindock.daemons import run_server
 
+    if plugins and not worker:
+        raise typer.BadParameter("give --plugin to the workers, since only they load plugins")
     with one_line_errors():
         settings = load_settings(home=home, cpu_slots=cpu_slots, plugins=plugins)
         run_server(settings, host, port, worker=worker, auth=auth)

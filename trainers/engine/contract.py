@@ -48,7 +48,7 @@ def contract_task(
         (dataset := folder / "dataset").mkdir()
         write_sample(descriptor, dataset, SAMPLES)
     config = descriptor.config.model_validate(
-        overlay(descriptor.presets["tiny"], CONFIG | (changes or {}))
+        overlay(descriptor.presets["tiny"], CONFIG | {"patience": None} | (changes or {}))
     )
     descriptor.check_dataset("train", config, dataset)
     values = config.model_dump(mode="json")

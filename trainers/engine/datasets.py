@@ -1,5 +1,6 @@
 """A whole trainer from an ordinary torch Dataset, a network and a loss."""
 
+import json
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -131,8 +132,8 @@ class DatasetTrainer(Trainer[ConfigT, Samples]):
         splits = {split: (split, np.arange(size)) for split, size in contents.sizes.items()}
         for split, size in contents.sizes.items():
             context.report.source(split).use(size)
-        if not context.task.resume:  # Or the fingerprint has more to say.
-            _require_same_classes(contents.classes, facts)
+        known = facts.get("classes") if weights else contents.classes["train"]
+        _require_same_classes(contents.classes, known)
         other_data = weights and weights.about.get("fingerprint") != fingerprint
         if other_data and list(splits) == ["train"] and config.split in (None, "test"):
             context.notice("this is not the weights' own dataset and has no splits: all is scored")
@@ -189,9 +190,7 @@ class DatasetTrainer(Trainer[ConfigT, Samples]):
                 return []
             batch = moved(flatten(self.collate(self.config, list(read.values()))), context.device)
             answers = zip(read, self.answer(unflatten(batch)), strict=True)
-            return [
-                {"file": name} | {k: _plain(v) for k, v in row.items()} for name, row in answers
-            ]
+            return [{"file": name} | _as_json(row) for name, row in answers]
 
         found = context.spread(rows, self._batches(names), lambda part: {n: read(n) for n in part})
         source.use(write_json_lines(folder / "predictions.jsonl", (r for x in found for r in x)))
@@ -216,8 +215,15 @@ def _named(losses: Losses) -> dict[str, Tensor]:
     return {k: torch.as_tensor(v, device=beside).float().mean() for k, v in named.items()}
 
 
-def _plain(value: Any) -> Any:
-    return value.tolist() if isinstance(value, Tensor | np.ndarray | np.generic) else value
+def _as_json(values: Mapping[str, Any]) -> dict[str, Any]:
+    """With tensors and arrays as numbers and lists."""
+
+    def listed(value: Any) -> Any:
+        if not hasattr(value, "tolist"):
+            raise TypeError(f"facts and answers must be JSON, which no {type(value).__name__} is")
+        return value.tolist()
+
+    return dict(json.loads(json.dumps(values, default=listed)))
 
 
 def _classes_of(dataset: Any) -> list[str]:
@@ -226,12 +232,14 @@ def _classes_of(dataset: Any) -> list[str]:
     return list(map(str, classes)) if isinstance(classes, list | tuple) else []
 
 
-def _require_same_classes(classes: dict[Split, list[str]], facts: Facts) -> None:
+def _require_same_classes(classes: dict[Split, list[str]], known: object) -> None:
     """A folder numbers its classes by itself, so one that lacks a class has wrong labels."""
-    known = list(map(str, facts.get("classes", [])))
     for split, found in classes.items():
-        if known and found and found != known:
-            odd = ", ".join(sorted(set(found) ^ set(known))[:CLASSES_SHOWN]) or "their order"
+        if isinstance(known, list) and known and found and found != list(map(str, known)):
+            odd = (
+                ", ".join(sorted(set(found) ^ set(map(str, known)))[:CLASSES_SHOWN])
+                or "their order"
+            )
             raise DataError(
                 f"the classes of the {split} data differ from the model's in {odd}; "
                 "every split needs the same classes, or its labels would mean others"
@@ -288,10 +296,11 @@ def _open(
         return trainer.collate(config, read_samples(views[view], indices, seeds))
 
     plain = views.get(("train", False), views.get(("train", True)))
+    facts = trainer.describe(config, plain) if training else {}
     return make_batch, Contents(
         sizes={split: len(dataset) for (split, _), dataset in views.items()},
         classes={split: _classes_of(dataset) for (split, _), dataset in views.items()},
-        facts=trainer.describe(config, plain) if training else {},
+        facts=_as_json(facts),  # As a checkpoint would give them back.
     )
 
 

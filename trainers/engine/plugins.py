@@ -5,6 +5,7 @@ import importlib
 import importlib.util
 import inspect
 import pkgutil
+import re
 import sys
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -75,22 +76,31 @@ def _load(source: str) -> Plugin:
     own_code.FILES.update(files)
     version = hashlib.sha256(b"".join(Path(file).read_bytes() for file in files)).hexdigest()[:12]
     plugin = Plugin(files, {}, {})
-    for attribute, found in vars(module).items():
-        is_trainer = inspect.isclass(found) and issubclass(found, Trainer)
-        if is_trainer and "name" in vars(found) and only in ("", attribute):
-            publication = _publish(found, f"{module.__name__}:{attribute}", source, version)
-            if plugin.publications.get(publication.name):
-                raise BrokenPlugin(f"two of its trainers are named {publication.name!r}")
-            plugin.descriptors[publication.name] = publication.descriptor(_config_of(found))
-            plugin.publications[publication.name] = publication.model_dump_json()
+    for trainer, attribute in _trainers_in(module, only).items():
+        publication = _publish(trainer, f"{module.__name__}:{attribute}", source, version)
+        if publication.name in plugin.publications:
+            raise BrokenPlugin(f"two of its trainers are named {publication.name!r}")
+        plugin.descriptors[publication.name] = publication.descriptor(_config_of(trainer))
+        plugin.publications[publication.name] = publication.model_dump_json()
     if not plugin.descriptors:
         raise BrokenPlugin('it has no subclass of DatasetTrainer or Trainer that sets name = "…"')
     return plugin
 
 
+def _trainers_in(module: ModuleType, only: str) -> dict[type[AnyTrainer], str]:
+    """Those that it defines, so that it can subclass another plugin's; else those it imports."""
+    named = {
+        each: attribute
+        for attribute, each in vars(module).items()
+        if inspect.isclass(each) and issubclass(each, Trainer) and "name" in vars(each)
+        if only in ("", attribute)
+    }
+    return {each: at for each, at in named.items() if each.__module__ == module.__name__} or named
+
+
 def _import_file(file: Path) -> ModuleType:
     """As a script, it can import its neighbours. Its own name is one that hides no library."""
-    spec = importlib.util.spec_from_file_location(f"plugin_{_identifier(file.stem)}", file)
+    spec = importlib.util.spec_from_file_location("plugin_" + re.sub(r"\W", "_", file.stem), file)
     if not (file.is_file() and spec):
         raise BrokenPlugin(f"there is no Python file {file}")
     sys.path.insert(0, str(file.parent))
@@ -99,10 +109,6 @@ def _import_file(file: Path) -> ModuleType:
     # Not by the loader, whose cache of bytecode misses a second edit within one second.
     exec(compile(file.read_bytes(), file, "exec"), vars(module))
     return module
-
-
-def _identifier(text: str) -> str:
-    return "".join(character if character.isalnum() else "_" for character in text)
 
 
 def _files_of(module: ModuleType, folder: Path | None) -> list[str]:
