@@ -1,12 +1,13 @@
 """A config class made from a JSON Schema, so that a plugin's errors read as all others do."""
 
+import json
 import operator
 from collections.abc import Mapping
 from functools import reduce
 from types import GenericAlias
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal, Self, TypeVar
 
-from pydantic import Field, create_model
+from pydantic import Field, create_model, model_validator
 
 from trainers.config import TrainerConfig
 from trainers.references import Reference
@@ -30,11 +31,24 @@ CONSTRAINTS = {
 }
 
 
+class PublishedConfig(TrainerConfig):
+    @model_validator(mode="after")
+    def _check_storable(self) -> Self:
+        """A plain `str` or `dict` lets in what JSON cannot hold."""
+        try:
+            json.dumps(self.model_dump(), ensure_ascii=False, allow_nan=False).encode()
+        except ValueError:
+            raise ValueError("numbers must be finite, and text must be Unicode") from None
+        return self
+
+
 def config_class(schema: Schema, references: Mapping[str, Reference]) -> type[TrainerConfig]:
     """The keys that every trainer has keep their validators, unless the schema changes them."""
     common = TrainerConfig.model_json_schema()["properties"]
     own = {key: each for key, each in schema["properties"].items() if common.get(key) != each}
-    return _model(schema | {"properties": own}, schema.get("$defs", {}), TrainerConfig, references)
+    return _model(
+        schema | {"properties": own}, schema.get("$defs", {}), PublishedConfig, references
+    )
 
 
 def _model(

@@ -100,6 +100,11 @@ def test_the_api_resolves_and_refuses_as_the_plugin_does(configs, values):
     assert published == own
 
 
+def test_text_that_cannot_be_stored_is_refused(configs):
+    with pytest.raises(ValidationError, match="must be Unicode"):
+        configs[1].model_validate({"steps": 1, "trunk": "\ud800"})
+
+
 def test_a_union_has_one_message(configs):
     with pytest.raises(ValidationError, match=r"either\n  Input should be integer or 'auto'"):
         configs[1].model_validate({"steps": 1, "either": "x"})

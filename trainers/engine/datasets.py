@@ -252,11 +252,12 @@ def open_views(
     paths = trainer.splits(config, unwrap(folder))
     if training and "train" not in paths:
         raise DataError(f"the dataset has no training data, only {' and '.join(paths)}")
-    views = [(split, False) for split in paths]
+    views: list[View] = [("train", True)] if training else []
+    views += [(split, False) for split in paths]
     if training and ("validation" in paths or not config.validation_share):
         views.remove(("train", False))
-    opened = {}
-    for split, augmented in [("train", True)] * training + views:
+    opened: dict[View, Any] = {}
+    for split, augmented in views:
         seed_all(config.split_seed)
         dataset = trainer.dataset(config, paths[split], augmented)
         if isinstance(dataset, IterableDataset) or not hasattr(dataset, "__len__"):
