@@ -12,7 +12,8 @@ from trainers.engine import own_code
 from trainers.engine.contract import Broken, Inexact, check_task, contract_task
 from trainers.engine.diagnosis import diagnose
 from trainers.engine.isolated import warm_forks
-from trainers.engine.plugins import BrokenPlugin, check_presets, load_plugin
+from trainers.engine.plugins import check_presets, load_plugin
+from trainers.errors import BrokenPlugin
 
 GENERAL_ADVICE = (
     "keep all that training changes in parameters or buffers, and make no generator of your own"

@@ -35,11 +35,13 @@ class Errand:
     def run(self) -> Any:
         try:
             return pkgutil.resolve_name(self.function)(*self.arguments)
+        except JobError as error:
+            if error.__cause__:
+                traceback.print_exception(error.__cause__)
+            return Failed(error.code, str(error))
         except Exception as error:
-            if cause := error.__cause__ if isinstance(error, JobError) else error:
-                traceback.print_exception(cause)
-            known = isinstance(error, JobError)
-            return Failed("broken_plugin", str(error) if known else own_code.explain(error))
+            traceback.print_exc()
+            return Failed("trainer_error", own_code.explain(error))
 
 
 def main(pipe: Connection, output: Connection, listener: socket.socket | None) -> None:

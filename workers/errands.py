@@ -7,7 +7,7 @@ from contextlib import closing
 from multiprocessing.connection import wait
 from typing import Any
 
-from trainers.errors import JobError
+from trainers.errors import BrokenPlugin, JobError
 from trainers.protocol import Failed
 from workers.child import Errand
 from workers.listener import TICK_SECONDS, Output
@@ -37,7 +37,12 @@ def run_errand(errand: Errand, what: str, seconds: float, give_up: threading.Eve
     if printed.strip():
         log.info("%s printed:\n%s", what, printable(printed.rstrip()))
     if isinstance(result, Failed):
-        raise JobError(result.code, printable(result.message[:MESSAGE_KEPT]))
+        message = printable(result.message[:MESSAGE_KEPT])
+        raise (
+            BrokenPlugin(message)
+            if result.code == "broken_plugin"
+            else JobError(result.code, message)
+        )
     return result
 
 
@@ -55,9 +60,9 @@ def _follow(process: JobProcess, output: Output, seconds: float, give_up: thread
                 raise EOFError
         except (EOFError, OSError):
             process.kill()
-            return Failed("broken_plugin", process.describe_end("its process"))
+            return Failed("trainer_error", process.describe_end("its process"))
     process.dump_stacks()
     wait([process.output], 1)
     time.sleep(TICK_SECONDS)
     problem = f"it has not finished after {seconds:g} s; the worker's log shows where it hangs"
-    return Failed("broken_plugin", problem)
+    return Failed("trainer_error", problem)

@@ -14,7 +14,7 @@ from app.backend import Backend
 from app.services.trainers import publish
 from app.tables import Json
 from trainers.descriptor import Descriptor
-from trainers.errors import JobError
+from trainers.errors import BrokenPlugin, JobError
 from trainers.publication import published_descriptor
 from trainers.registry import TRAINERS, plugin_sources
 from workers.child import Errand
@@ -73,7 +73,7 @@ class Plugins:
         for descriptors in TRAINERS, *offered:
             if name in descriptors:
                 return descriptors[name]
-        raise JobError("broken_plugin", f"the worker has just lost {name}; mend it and resume")
+        raise BrokenPlugin(f"the worker has just lost {name}")
 
     def describe(self) -> tuple[list[str], list[Json]]:
         """For the worker's row: the trainers that it can run, and each plugin's state."""
@@ -165,6 +165,8 @@ def sample_folder(
         )
         try:
             run_errand(errand, descriptor.name, backend.settings.stall_seconds, give_up)
+        except BrokenPlugin:
+            raise
         except JobError as error:
             raise JobError(error.code, f"cannot generate the sample data: {error}") from None
 

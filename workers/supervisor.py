@@ -14,7 +14,7 @@ from app.services.attempts import Lease, LeaseLost
 from app.services.datasets import dataset_folder, is_plugins_sample
 from app.services.tidying import add_chore, job_folder
 from trainers.descriptor import Descriptor
-from trainers.errors import DiskFull, JobError, is_disk_full
+from trainers.errors import BrokenPlugin, DiskFull, JobError, is_disk_full
 from trainers.protocol import Died, Failed, Outcome, Stopped, Task
 from workers.inputs import Inputs
 from workers.listener import TICK_SECONDS, Listener
@@ -110,6 +110,9 @@ class Supervisor(threading.Thread):
             tasks = self._gather_tasks(stack)
         except Abandoned:  # Asked to stop before it had its inputs.
             self._recorder.record([Stopped()])
+            return
+        except BrokenPlugin as error:
+            self._recorder.record([Died(f"the plugin cannot be loaded: {error}")])
             return
         try:
             listener = self._start(tasks, stack)

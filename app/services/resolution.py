@@ -13,7 +13,7 @@ from app.schemas.jobs import JobRequest, Resources
 from app.services.access import Caller
 from app.services.datasets import confine, dataset_folder, is_plugins_sample
 from app.services.needs import Source, find_source
-from app.services.trainers import get_descriptor
+from app.services.trainers import find_descriptor, get_descriptor
 from app.tables import Job, Need
 from trainers.config import Kind, TrainerConfig, overlay
 from trainers.descriptor import Descriptor
@@ -22,13 +22,19 @@ from trainers.references import HUB_NAME, Reference
 from trainers.strict import suggest
 
 
-def resolve(backend: Backend, request: JobRequest, caller: Caller) -> Job:
-    """The job that a request asks for, checked but not stored."""
+def resolve(
+    backend: Backend, request: JobRequest, caller: Caller, *, continuing: bool = False
+) -> Job:
+    """The job that a request asks for, checked but not stored.
+
+    Work that is `continuing` waits for a plugin that is broken or gone, and is not refused.
+    """
     caller.require_priority(request.priority)
     source = _weights(backend, request)
     with backend.database.read() as session:
         trainer = request.trainer or (source.trainer if source else None)
-        descriptor = get_descriptor(session, trainer, "trainer")
+        known = find_descriptor(session, trainer) if continuing and trainer else None
+        descriptor = known or get_descriptor(session, trainer, "trainer")
     if source:
         _check_trainer(source, descriptor.name, "weights")
     dataset = request.dataset or (source.dataset if source and request.kind != "predict" else None)

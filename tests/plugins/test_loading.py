@@ -10,11 +10,11 @@ from pydantic import ValidationError
 import traindock
 from traindock import authoring
 from trainers.engine.plugins import (
-    BrokenPlugin,
     check_presets,
     installed_trainer,
     load_plugin,
 )
+from trainers.errors import BrokenPlugin
 from trainers.publication import published_descriptor
 
 TRAINER = """

@@ -111,6 +111,9 @@ def test_a_killed_job_takes_its_loaders_along_and_resumes_exactly(server, api):
 def test_an_edit_is_picked_up_and_reported_and_jobs_outlive_their_plugin(api, folder):
     file, job = folder / "own/samples.py", api.wait(train(api))["id"]
     source = file.read_text()
+    trials = {"trainer": "noisy", "preset": "tiny", "dataset": "noise", "max_retries": 9}
+    search = {"space": {"width": {"choices": [2, 6, 8]}}, "sampler": "grid", "parallel": 1}
+    sweep = api.call("POST", "/sweeps", json={"job": trials, **search})["id"]
     file.unlink()
     eventually(lambda: api.get("/trainers/noisy").status_code == 404)
     assert api.read(f"/jobs/{job}")["best"]["name"] == "validation/loss"
@@ -122,4 +125,6 @@ def test_an_edit_is_picked_up_and_reported_and_jobs_outlive_their_plugin(api, fo
     )
     assert api.wait(job)["progress"]["step"] == 8
     assert "the code of noisy has changed since step 6" in api.log(job)
+    ended = api.read(f"/sweeps/{sweep}", wait=120)
+    assert [trial["status"] for trial in ended["trials"]] == ["succeeded"] * 3
     assert "depth" in api.read("/trainers/noisy")["config_schema"]["properties"]

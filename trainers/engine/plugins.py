@@ -27,7 +27,7 @@ from trainers.engine.datasets import DatasetTrainer, loaders_of
 from trainers.engine.model import AnyTrainer, trainer_class
 from trainers.engine.seeding import seed_all
 from trainers.engine.trainer import Trainer
-from trainers.errors import JobError
+from trainers.errors import BrokenPlugin, JobError
 from trainers.protocol import WEIGHTS_FILE
 from trainers.publication import Declared, Publication, published_descriptor
 from trainers.references import Reference
@@ -39,11 +39,6 @@ from trainers.tensor_files import read_about
 DEFAULT_LENGTH = {"epochs": 10}
 TINY = {"steps": 20, "batch_size": 8, "log_every": 5, "evaluate_every": 10}
 OUR_PACKAGES = "traindock", "trainers", "workers", "app"
-
-
-class BrokenPlugin(JobError):
-    def __init__(self, message: str) -> None:
-        super().__init__("broken_plugin", message)
 
 
 @dataclass(frozen=True)
