@@ -117,7 +117,7 @@ class Fleet:
     @cached_property
     def _capped(self) -> Sequence[JobRow]:
         """The first of the queued jobs that have a cap."""
-        query = select(*DEMAND, Job.not_before, Job.device_cap).where(
+        query = select(*DEMAND, Job.trainer, Job.not_before, Job.device_cap).where(
             Job.device_cap > 0, is_ready(self.time)
         )
         return self._session.execute(query.order_by(*QUEUE_ORDER).limit(JOBS_EXPLAINED)).all()
