@@ -317,6 +317,8 @@ class Trainer(TypedDict):
     best: dict[str, Literal["max", "min"]]
     layouts: list[str]
     predicts_from: Literal["image", "prompt", "files"] | None
+    has_sample: bool
+    version: str | None
     config_schema: dict[str, Any]
 
 
@@ -331,10 +333,18 @@ class Device(TypedDict):
     jobs: dict[str, float]
 
 
+class Plugin(TypedDict):
+    source: str
+    trainers: list[str]
+    version: str | None
+    error: str | None
+
+
 class Worker(TypedDict):
     name: str
     status: Literal["ready", "draining", "stopping"]
     trainers: list[str]
+    plugins: list[Plugin]
     devices: list[Device]
     jobs: list[str]
     cpu_percent: float

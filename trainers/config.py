@@ -119,7 +119,7 @@ class TrainerConfig(StrictModel):
         "auto", description="Replay each step on a GPU as one graph; auto: if the trainer can."
     )
     loader_workers: int | None = Field(
-        None, ge=0, le=64, description="Threads that prepare batches; default by device."
+        None, ge=0, le=64, description="Threads or processes that load; default by device."
     )
     log_every: Span = Field(50, description="The logging window.")
     evaluate_every: Span = Field("1 epoch", description="Between validations.")

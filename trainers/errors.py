@@ -28,6 +28,13 @@ class DataError(JobError):
         self.field = field
 
 
+class BrokenPlugin(JobError):
+    """A job that meets this is retried: its worker soon notices too, and then it waits."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__("broken_plugin", message)
+
+
 class Diverged(JobError):
     def __init__(self, what: str, step: int) -> None:
         super().__init__(

@@ -88,4 +88,6 @@ class TrainerView(Answer):
     predicts_from: Literal["image", "prompt", "files"] | None = Field(
         description="What POST /predict takes."
     )
+    has_sample: bool = Field(description="Whether POST /datasets can generate data for it.")
+    version: str | None = Field(description="A digest of a plugin's code; null if built in.")
     config_schema: dict[str, Any] = Field(description="JSON Schema.")

@@ -12,9 +12,10 @@ from app.schemas.jobs import Best, JobChanges, JobView, Label
 from app.services.access import Caller
 from app.services.fleet import Fleet
 from app.services.status import get_job
+from app.services.trainers import find_descriptor
 from app.tables import Job, Status, Tag
 from trainers.config import Kind
-from trainers.registry import TRAINERS
+from trainers.descriptor import Descriptor
 
 Sort = Literal[
     "created",
@@ -42,26 +43,26 @@ class JobFilter(BaseModel):
     limit: int = Field(50, ge=1, le=1000)
 
 
-def _headline(trainer: str) -> tuple[list[str], Literal["max", "min"]]:
+def _headline(descriptor: Descriptor) -> tuple[list[str], Literal["max", "min"]]:
     """The names that a job's main score may have in its result, and its goal."""
-    descriptor = TRAINERS[trainer]
     name = descriptor.headline or next(iter(descriptor.best))
     goal = descriptor.best[name]
     return [f"validation/{name}", f"test/{name}"], goal
 
 
-def _best(job: JobView) -> Best | None:
-    names, goal = _headline(job.trainer)
+def _best(job: JobView, descriptor: Descriptor | None) -> Best | None:
+    assert descriptor
+    names, goal = _headline(descriptor)
     for name in names:
         if isinstance(value := (job.result or {}).get(name), int | float):
             return Best(name=name, value=value, goal=goal)
     return None
 
 
-def _goodness() -> ColumnElement[Any]:
+def _goodness(session: Session) -> ColumnElement[Any]:
     by_trainer = {}
-    for trainer in TRAINERS:
-        names, goal = _headline(trainer)
+    for trainer in session.scalars(select(Job.trainer).distinct()).all() or ["reid"]:
+        names, goal = _headline(find_descriptor(session, trainer))  # type: ignore[arg-type]
         score = func.coalesce(*(Job.result[name].as_float() for name in names))
         by_trainer[trainer] = score if goal == "max" else -score
     return case(by_trainer, value=Job.trainer)
@@ -72,14 +73,13 @@ ORDERS: dict[str, Any] = {
     "name": func.lower(Job.name),
     "status": Job.status,
     "priority": Job.priority,
-    "best": _goodness(),
 }
 
 
 def view_jobs(session: Session, jobs: Sequence[Job]) -> list[JobView]:
     views = [JobView.model_validate(job) for job in jobs]
     for view in views:
-        view.best = _best(view)
+        view.best = _best(view, find_descriptor(session, view.trainer))
     if any(job.status == "queued" for job in jobs):
         fleet = Fleet(session)
         for job, view in zip(jobs, views, strict=True):
@@ -108,7 +108,8 @@ def list_jobs(session: Session, wanted: JobFilter) -> Page[JobView]:
         query = query.where(or_(*(each.icontains(wanted.q, autoescape=True) for each in searched)))
     by_number = wanted.sort == "-created"  # So that jobs submitted meanwhile shift no page.
     if not by_number:
-        key = ORDERS[wanted.sort.removeprefix("-")]
+        by = wanted.sort.removeprefix("-")
+        key = _goodness(session) if by == "best" else ORDERS[by]
         key = key.desc() if wanted.sort.startswith("-") else key.asc()
         query = query.order_by(key.nulls_last()).offset(wanted.cursor)
     elif wanted.cursor is not None:

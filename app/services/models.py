@@ -17,6 +17,7 @@ from app.services.archives import is_archive, unpack
 from app.services.checkpoints import find_checkpoint, is_sound
 from app.services.needs import find_source, refuse_if_held
 from app.services.status import get_job
+from app.services.trainers import find_descriptor
 from app.tables import FINAL, Job, Model, Need
 from trainers.config import MAX_STEPS
 from trainers.errors import JobError
@@ -67,7 +68,7 @@ def name_checkpoint(backend: Backend, request: ModelRequest, owner: str) -> Mode
             raise Conflict(
                 "checkpoint_damaged", f"step {checkpoint.step} is damaged or gone; choose another"
             )
-        _describe(model, folder)
+        _describe(backend, model, folder)
 
     return named.store(backend, model, fill)
 
@@ -90,12 +91,12 @@ def upload_model(backend: Backend, name: str, body: BinaryIO, owner: str) -> Mod
                     "send one raw: curl -T weights.safetensors URL"
                 )
             unpack(body, folder, backend.settings)
-        _describe(model, folder)
+        _describe(backend, model, folder)
 
     return named.store(backend, model, fill)
 
 
-def _describe(model: Model, folder: Path) -> None:
+def _describe(backend: Backend, model: Model, folder: Path) -> None:
     path = unwrap(folder)
     entries = [entry for entry in path.iterdir() if not is_clutter(entry.name)]
     if len(entries) == 1:
@@ -109,20 +110,22 @@ def _describe(model: Model, folder: Path) -> None:
     model.size = sum(file.stat().st_size for file in files)
     model.imported = False
     try:
-        _recognise(model, path)
+        _recognise(backend, model, path)
     except JobError as error:
         raise BadWeights(str(error)) from None
     except (ValueError, RecursionError, KeyError, TypeError) as error:
         raise BadWeights(f"the checkpoint's description is damaged: {error!a:.300}") from None
 
 
-def _recognise(model: Model, path: Path) -> None:
+def _recognise(backend: Backend, model: Model, path: Path) -> None:
     """Weights of no trainer are kept too: a trunk or an encoder that a config will name."""
     if about := read_about(path):
         ours = About.model_validate(about)
-        if ours.trainer not in TRAINERS:
+        with backend.database.read() as session:
+            known = find_descriptor(session, ours.trainer)
+        if known is None:
             raise BadWeights(f"this server has no trainer {ours.trainer!r}")
-        TRAINERS[ours.trainer].config.model_validate(ours.config)
+        known.config.model_validate(ours.config)
         model.trainer, model.config = ours.trainer, ours.config
         model.step, model.fingerprint = ours.step, ours.fingerprint
         return

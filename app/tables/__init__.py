@@ -19,7 +19,7 @@ from app.tables.outputs import (
 )
 from app.tables.storage import Chore, Installation
 from app.tables.sweeps import Goal, Held, Hold, Sampler, Sweep, SweepStatus, Trial, TrialStatus
-from app.tables.workers import Worker
+from app.tables.workers import Plugin, Worker
 
 __all__ = [
     "FINAL",
@@ -41,6 +41,7 @@ __all__ = [
     "Model",
     "Need",
     "Outcome",
+    "Plugin",
     "Point",
     "Reading",
     "Role",

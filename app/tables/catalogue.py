@@ -16,6 +16,8 @@ class Dataset(Table):
     #: A folder of the user's, or a key in the storage.
     path: Mapped[str | None]
     key: Mapped[str | None]
+    #: Or the plugin's trainer whose sample it is, which each worker generates for itself.
+    trainer: Mapped[str | None]
     #: Members' jobs may use the folder even if links lead out of it.
     follow_links: Mapped[bool] = mapped_column(default=False, server_default=false())
     owner: Mapped[str]

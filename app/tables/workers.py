@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from sqlalchemy import Text
 from sqlalchemy.orm import Mapped, mapped_column
 
 from app.tables.base import Json, Table
@@ -14,6 +15,8 @@ class Worker(Table):
     #: Where other workers reach it.
     address: Mapped[str]
     trainers: Mapped[list[Any]]
+    #: Each one's source, trainers (their names), version, since and error.
+    plugins: Mapped[list[Any]] = mapped_column(default=list, server_default="[]")
     #: Each device's name, type and state, and the machine's.
     devices: Mapped[list[Any]]
     load: Mapped[Json]
@@ -21,3 +24,15 @@ class Worker(Table):
     draining: Mapped[bool] = mapped_column(default=False)
     closing: Mapped[bool]
     alive_until: Mapped[float]
+
+
+class Plugin(Table):
+    """A version of a plugin's trainer that a worker has loaded. It outlives the plugin."""
+
+    __tablename__ = "plugins"
+    name: Mapped[str] = mapped_column(primary_key=True)
+    version: Mapped[str] = mapped_column(primary_key=True)
+    #: JSON, with a `format`.
+    publication: Mapped[str] = mapped_column(Text)
+    #: When a worker first had it.
+    since: Mapped[float]

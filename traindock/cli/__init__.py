@@ -9,6 +9,7 @@ from traindock.cli import (
     files,
     jobs,
     models,
+    plugins,
     servers,
     submitting,
     sweeps,
@@ -24,7 +25,7 @@ cli = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-for module in servers, submitting, sweeps, jobs, control, files, board:
+for module in servers, submitting, sweeps, jobs, control, files, board, plugins:
     cli.registered_commands += module.cli.registered_commands
 for group in sweeps.group, datasets.cli, models.cli, team.workers, team.tokens:
     cli.add_typer(group)

@@ -254,6 +254,7 @@ class Loop:
         }
         model = {
             "trainer": self.context.task.descriptor.name,
+            "plugin_version": self.context.task.descriptor.version,
             "config": self.config.model_dump(mode="json"),
             "facts": self.trainer.facts,
             "fingerprint": self.prepared.fingerprint,

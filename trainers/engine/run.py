@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 from trainers.config import TrainerConfig
-from trainers.engine import ranks
+from trainers.engine import own_code, ranks
 from trainers.engine.checkpoints import TensorFile
 from trainers.engine.context import Context, Send, ShouldStop
 from trainers.engine.crowding import adapting_to_crowds
@@ -22,9 +22,18 @@ from trainers.engine.model import (
     score,
     trainer_class,
 )
+from trainers.engine.plugins import plug_in
 from trainers.engine.runtime import start_device
 from trainers.engine.trainer import Prepared
-from trainers.errors import DataError, DiskFull, Interrupted, JobError, RankLost, is_disk_full
+from trainers.errors import (
+    BrokenPlugin,
+    DataError,
+    DiskFull,
+    Interrupted,
+    JobError,
+    RankLost,
+    is_disk_full,
+)
 from trainers.protocol import STATE_FILE, Died, Failed, Finished, Outcome, Stopped, Task
 
 log = logging.getLogger(__name__)
@@ -38,9 +47,10 @@ def run(task: Task, send: Send, should_stop: ShouldStop) -> None:
     outcome: Outcome
     try:
         with Context(task, send, should_stop) as context:
-            config = context.config
             log.info("%s %s, config: %s", task.kind, task.descriptor.name, json.dumps(task.config))
             context.begin("preparing")
+            plug_in(context)
+            config = context.config
             start_device(task)
             if task.device == "cpu":
                 context.enter_context(adapting_to_crowds())
@@ -57,6 +67,9 @@ def run(task: Task, send: Send, should_stop: ShouldStop) -> None:
         log.warning("lost another rank: %s", error)
         time.sleep(CAUSE_SECONDS)
         outcome = Died(f"the job's processes lost contact: {str(error).splitlines()[0][:300]}")
+    except BrokenPlugin as error:
+        log.exception("the plugin cannot be loaded")
+        outcome = Died(f"the plugin cannot be loaded: {error}")
     except Exception as error:
         log.exception("the job failed")
         outcome = _explain(error, task)
@@ -154,4 +167,4 @@ def _explain(error: Exception, task: Task) -> Failed:
             effect *= task.kind == "train"
             advice = f"resume it with config.accumulate {more}{effect}, or {advice}"
         return Failed("out_of_memory", f"the job ran out of memory; {advice}")
-    return Failed("trainer_error", f"{type(error).__name__}: {error}")
+    return Failed("trainer_error", own_code.explain(error))

@@ -59,7 +59,7 @@ class Stepper:
             keep_in_full_precision(trainer)
 
     def batches(self, plan: Plan, steps: range) -> Iterator[Parts]:
-        threads = self._config.loader_workers
+        threads = self._trainer.loader_threads()
         if threads is None:
             threads = GPU_LOADER_THREADS if self._runtime.device == "cuda" else 1
         return prefetch(self._load, ((step, plan.keys(step)) for step in steps), threads)

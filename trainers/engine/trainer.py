@@ -71,6 +71,10 @@ class Trainer(nn.Module, ABC, Generic[ConfigT, DataT]):
         """The networks that are worth compiling."""
         return []
 
+    def loader_threads(self) -> int | None:
+        """How many calls of `load` run at once; None leaves it to the engine."""
+        return self.config.loader_workers
+
     @abstractmethod
     def plan(self, epoch: int, rng: np.random.Generator) -> Sequence[Keys] | np.ndarray:
         """An epoch's batches as cheap keys, a row a sample. All epochs have as many batches."""

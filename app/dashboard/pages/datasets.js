@@ -23,7 +23,8 @@ function additions(done) {
     });
   };
   const generate = async () => {
-    const options = (await list("trainers")).map(({ name }) => [name, words(name)]);
+    const trainers = (await list("trainers")).filter((each) => each.has_sample);
+    const options = trainers.map(({ name }) => [name, words(name)]);
     askFor(
       "Generate sample data",
       "Generate",

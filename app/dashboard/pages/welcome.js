@@ -36,6 +36,6 @@ export function welcome(trainers) {
     logo(),
     h("h1", "No jobs yet"),
     h("p.muted", canCreate() ? invitation : "Jobs appear here as soon as someone submits one."),
-    canCreate() && h(".offers", trainers.map(offer)),
+    canCreate() && h(".offers", trainers.filter((each) => each.has_sample).map(offer)),
   );
 }

@@ -88,7 +88,8 @@ def _choose(backend: Backend, sweep: Sweep) -> tuple[Json, Job | Problem | None]
     """The next values with their job, or with its refusal. None if the space is used up."""
     for params in candidates(sweep):
         try:
-            return params, resolve(backend, request_for(sweep.job, params), caller_of(sweep))
+            request = request_for(sweep.job, params)
+            return params, resolve(backend, request, caller_of(sweep), continuing=True)
         except Problem as problem:
             if sweep.sampler == "grid" or not _is_about_config(problem):
                 return params, problem

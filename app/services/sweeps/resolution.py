@@ -164,7 +164,8 @@ def _seldom_validates(job: Job) -> bool:
 
 
 def _metric(backend: Backend, request: SweepRequest, job: Job) -> tuple[str, Goal]:
-    descriptor = get_descriptor(job.trainer, "job.trainer")
+    with backend.database.read() as session:
+        descriptor = get_descriptor(session, job.trainer, "job.trainer")
     split = request.job.config.get("split") if job.kind == "evaluate" else None
     headline = descriptor.headline or next(iter(descriptor.best))
     metric = request.metric or f"{split or 'validation'}/{headline}"
