@@ -35,7 +35,7 @@ def compile_networks(networks: Sequence[nn.Module], fixed_shapes: bool, context:
     # The same dropout and augmentation as without compilation.
     torch._inductor.config.fallback_random = True
     # A new shape of batch can come at any step, and its wait must not pass for a stall.
-    torch._dynamo.on_compile_start(lambda _: context.begin("compiling"))
+    torch._dynamo.callback.on_compile_start(lambda _: context.begin("compiling"))
     compile_in_place(networks, fixed_shapes)
 
 

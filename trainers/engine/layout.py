@@ -15,7 +15,7 @@ def use_channels_last(network: nn.Module) -> None:
         if isinstance(layer, nn.Conv2d | nn.ConvTranspose2d):
             layer.to(memory_format=torch.channels_last)
         if isinstance(layer, nn.Conv2d) and _overruns(layer):
-            layer.register_forward_pre_hook(partial(_subsample, *layer.stride))
+            layer.register_forward_pre_hook(partial(_subsample, layer.stride))
             layer.stride = 1, 1
 
 
@@ -24,5 +24,5 @@ def _overruns(layer: nn.Conv2d) -> bool:
     return pointwise and max(layer.stride) > 1 and layer.weight.shape[1] < SAFE_CHANNELS
 
 
-def _subsample(rows: int, columns: int, _layer: nn.Module, inputs: tuple[Tensor, ...]) -> Tensor:
-    return inputs[0][..., ::rows, ::columns]
+def _subsample(stride: tuple[int, ...], _layer: nn.Module, inputs: tuple[Tensor, ...]) -> Tensor:
+    return inputs[0][..., :: stride[0], :: stride[1]]

@@ -116,7 +116,7 @@ def _attend(queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
     )
     if q.is_cpu and q.requires_grad and q.dtype == torch.bfloat16:
         # There the fused kernel trains at a third of this speed.
-        mixed = (q * q.shape[-1] ** -0.5 @ k.mT).softmax(-1) @ v
+        mixed: Tensor = (q * q.shape[-1] ** -0.5 @ k.mT).softmax(-1) @ v
     else:
         mixed = F.scaled_dot_product_attention(q, k, v)
     return mixed.transpose(1, 2).reshape(queries.shape)
