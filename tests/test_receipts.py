@@ -1,9 +1,14 @@
-"""The README's walk with curl alone, on real receipt crops."""
+"""The README's walk with curl alone, on real receipt crops; then the model without torch."""
 
+import importlib.metadata
 import json
 import subprocess
+import venv
+
+import pytest
 
 from tests.support.daemons import TOKEN, Server, parse_events
+from traindock import Client
 
 
 def test_the_small_preset_learns_real_receipts(real_data, tmp_path):
@@ -42,11 +47,31 @@ def test_the_small_preset_learns_real_receipts(real_data, tmp_path):
         )
 
         predicted, _ = run(kind="predict", weights=trained, dataset=str(dataset / "test"))
-        answers = map(
-            json.loads, curl(f"/jobs/{predicted}/artifacts/predictions.jsonl").splitlines()
-        )
+        lines = curl(f"/jobs/{predicted}/artifacts/predictions.jsonl").splitlines()
+        answers = list(map(json.loads, lines))
         truths = dict(
             line.split("\t") for line in (dataset / "gt_test.txt").read_text().splitlines()
         )
         right = sum(answer["text"] == truths[f"test/{answer['file']}"] for answer in answers)
         assert right / len(truths) == accuracy
+
+        with Client(server.url, TOKEN) as client:
+            client.export(trained, tmp_path)
+
+    command = [bare_python(tmp_path / "venv"), tmp_path / "example.py"]
+    printed = subprocess.check_output(
+        [*command, *(answer["file"] for answer in answers)], cwd=dataset / "test", env={}
+    )
+    assert list(map(json.loads, printed.splitlines())) == [
+        answer | {"confidence": pytest.approx(answer["confidence"], abs=1e-4)} for answer in answers
+    ]
+
+
+def bare_python(folder):
+    """A new environment that has links to NumPy, Pillow and onnxruntime, and nothing else."""
+    venv.create(folder, symlinks=True)
+    (packages,) = folder.glob("lib/*/site-packages")
+    for library in map(importlib.metadata.distribution, ["numpy", "pillow", "onnxruntime"]):
+        for name in {file.parts[0] for file in library.files} - {".."}:
+            (packages / name).symlink_to(library.locate_file(name))
+    return folder / "bin/python"

@@ -1,12 +1,12 @@
 """Models: weights that have a name and stay."""
 
 from functools import partial
+from urllib.parse import quote
 
 from anyio import to_thread
 from fastapi import APIRouter, Depends, Request, Response
-from fastapi.responses import FileResponse
+from fastapi.responses import FileResponse, StreamingResponse
 
-from app.errors import Conflict
 from app.routes.outputs import FILE, INERT
 from app.routes.state import Member, Server, authenticate
 from app.routes.uploads import RAW_BODY, received
@@ -52,17 +52,19 @@ def read_model(server: Server, name: ModelName) -> ModelView:
 
 @router.get("/{name}/weights", response_class=Response, responses=FILE)
 def download_model(server: Server, name: ModelName) -> Response:
-    """The file that the model is."""
+    """The file that the model is, or a tar of its folder."""
     with server.database.read() as session:
         model = named.get_named(session, Model, name)
     with server.backend.storage.peek_folder(model.key) as folder:
-        file = folder / model.path
-    if not file.is_file():
-        raise Conflict("not_a_file", f"the model {name!r} is a folder of files")
-    return FileResponse(file, headers=INERT, filename=f"{name}{file.suffix}")
+        path = folder / model.path
+        if path.is_file():
+            return FileResponse(path, headers=INERT, filename=f"{name}{path.suffix}")
+        archive = models.packed(path, name)
+    headers = INERT | {"Content-Disposition": f"attachment; filename*=utf-8''{quote(name)}.tar"}
+    return StreamingResponse(archive, headers=headers, media_type="application/x-tar")
 
 
 @router.delete("/{name}", status_code=204)
 def delete_model(server: Server, caller: Member, name: ModelName) -> None:
-    """Refused while an unfinished job needs it."""
+    """Refused while an unfinished job needs it, or a trained model does."""
     named.remove(server.backend, Model, name, partial(models.check_deletion, caller))

@@ -73,6 +73,7 @@ class ModelView(Answer):
     step: int | None
     dataset: str | None
     fingerprint: dict[str, Any] | None = Field(description="Of the data that it was trained on.")
+    versions: dict[str, str] | None = Field(description="Of the libraries that trained it.")
     scores: Result | None
     size: int
     owner: str
@@ -90,4 +91,5 @@ class TrainerView(Answer):
     )
     has_sample: bool = Field(description="Whether POST /datasets can generate data for it.")
     version: str | None = Field(description="A digest of a plugin's code; null if built in.")
+    exports: bool = Field(description="Whether an export job can write its models as ONNX.")
     config_schema: dict[str, Any] = Field(description="JSON Schema.")

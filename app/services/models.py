@@ -1,6 +1,14 @@
 """Models: checkpoints that were given a name, and uploaded weights."""
 
+import logging
 import shutil
+import subprocess
+import sys
+import tarfile
+import tempfile
+import threading
+from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -8,6 +16,7 @@ from pydantic import BaseModel, Field
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
+import trainers
 from app.backend import Backend
 from app.errors import Conflict, Invalid, Problem
 from app.schemas.catalogue import ModelRequest
@@ -16,17 +25,24 @@ from app.services.access import Caller
 from app.services.archives import is_archive, unpack
 from app.services.checkpoints import find_checkpoint, is_sound
 from app.services.needs import find_source, refuse_if_held
+from app.services.reliance import refuse_if_relied_on
 from app.services.status import get_job
 from app.services.trainers import find_descriptor
-from app.tables import FINAL, Job, Model, Need
+from app.tables import FINAL, Job, Model, Need, Point, Series
 from trainers.config import MAX_STEPS
 from trainers.errors import JobError
 from trainers.files import is_clutter, unwrap
 from trainers.protocol import WEIGHTS_FILE
-from trainers.references import ITSELF
+from trainers.published import recognise
 from trainers.registry import TRAINERS
 from trainers.strict import Line
 from trainers.tensor_files import is_safetensors, is_torch_file, read_about
+
+log = logging.getLogger(__name__)
+
+CHECK_SECONDS = 120
+#: Each check loads torch, so they take turns.
+_CHECKING = threading.Lock()
 
 
 class BadWeights(Problem):
@@ -41,6 +57,7 @@ class About(BaseModel):
     config: dict[str, Any]
     step: int = Field(ge=0, le=MAX_STEPS)
     fingerprint: dict[Line, Line]
+    versions: dict[Line, Line] | None = None
 
 
 def name_checkpoint(backend: Backend, request: ModelRequest, owner: str) -> Model:
@@ -52,11 +69,12 @@ def name_checkpoint(backend: Backend, request: ModelRequest, owner: str) -> Mode
             raise Invalid({"weights": f"{source} has a name already; name a job's checkpoint"})
         job = get_job(session, source.job_id)
         checkpoint = find_checkpoint(session, job.id, str(source.step)) if source.step else None
-    if checkpoint is None:
-        raise Conflict("wrong_status", f"{source} is {job.status}; wait for it, or name a step")
-    is_best = (job.result or {}).get("best_step") == checkpoint.step
+        if checkpoint is None:
+            fix = "wait for it, or name a step"
+            raise Conflict("wrong_status", f"{source} is {job.status}; {fix}")
+        scores = _scores(session, job, checkpoint.step)
     model = Model(name=request.name, source="job", owner=owner, job=job.id, dataset=job.dataset)
-    model.scores = job.result if is_best else None
+    model.scores = scores
 
     def fill(folder: Path) -> None:
         try:
@@ -71,6 +89,15 @@ def name_checkpoint(backend: Backend, request: ModelRequest, owner: str) -> Mode
         _describe(backend, model, folder)
 
     return named.store(backend, model, fill)
+
+
+def _scores(session: Session, job: Job, step: int) -> dict[str, Any] | None:
+    """Only the best checkpoint is tested; another may have been validated."""
+    if (job.result or {}).get("best_step") == step:
+        return job.result
+    points = select(Series.name, Point.value).join(Point, Point.series_id == Series.id)
+    validated = Series.job_id == job.id, Series.name.startswith("validation/"), Point.step == step
+    return dict(session.execute(points.where(*validated)).tuples().all()) or None
 
 
 def upload_model(backend: Backend, name: str, body: BinaryIO, owner: str) -> Model:
@@ -92,6 +119,8 @@ def upload_model(backend: Backend, name: str, body: BinaryIO, owner: str) -> Mod
                 )
             unpack(body, folder, backend.settings)
         _describe(backend, model, folder)
+        if model.trainer in TRAINERS:
+            _refuse_misfit(folder / model.path)
 
     return named.store(backend, model, fill)
 
@@ -128,12 +157,45 @@ def _recognise(backend: Backend, model: Model, path: Path) -> None:
         known.config.model_validate(ours.config)
         model.trainer, model.config = ours.trainer, ours.config
         model.step, model.fingerprint = ours.step, ours.fingerprint
+        model.versions = ours.versions
+    elif published := recognise(path, model.name):
+        descriptor, model.config = published
+        model.trainer, model.imported = descriptor.name, True
+
+
+def _refuse_misfit(path: Path) -> None:
+    """Only torch can tell a network's shapes, so another process does. If it cannot, a job will."""
+    command = [sys.executable, "-m", "trainers.engine.loading", str(path.resolve())]
+    try:
+        with _CHECKING:
+            misfit = subprocess.run(
+                command,
+                # Or a user's own `trainers` in the current folder would be imported.
+                cwd=Path(trainers.__file__).parents[1],
+                capture_output=True,
+                text=True,
+                timeout=CHECK_SECONDS,
+                check=True,
+            ).stdout.strip()
+    except subprocess.SubprocessError as error:
+        log.warning("an upload is kept unchecked: %s", error)
         return
-    for descriptor in TRAINERS.values():
-        if descriptor.recognise and (implied := descriptor.recognise(path)) is not None:
-            model.trainer, model.imported = descriptor.name, True
-            model.config = {k: model.name if v == ITSELF else v for k, v in implied.items()}
-            return
+    if misfit:
+        raise BadWeights(misfit)
+
+
+def packed(folder: Path, name: str) -> Iterator[bytes]:
+    """A tar of the folder under that name. It is written at once, and is gone when dropped."""
+    file = tempfile.TemporaryFile()  # noqa: SIM115
+    with tarfile.open(fileobj=file, mode="w") as archive:
+        archive.add(folder, name)
+    file.seek(0)
+
+    def chunks() -> Iterator[bytes]:
+        with file:
+            yield from iter(partial(file.read, 2**20), b"")
+
+    return chunks()
 
 
 def check_deletion(caller: Caller, session: Session, model: Model) -> None:
@@ -144,3 +206,4 @@ def check_deletion(caller: Caller, session: Session, model: Model) -> None:
         raise Conflict(
             "model_needed", f"job {user} needs the model {model.name!r}; cancel it first"
         )
+    refuse_if_relied_on(session, model.name, "model_needed")

@@ -1,5 +1,6 @@
 import io
 import json
+import tarfile
 
 import pytest
 import safetensors.torch
@@ -26,6 +27,7 @@ def test_a_named_checkpoint_outlives_its_job(api, words):
     assert (model["job"], model["scores"]) == (job["id"], job["result"])
     assert (model["trainer"], model["config"]) == ("text_recognition", job["config"])
     assert model["fingerprint"]
+    assert model["versions"]["torch"] == torch.__version__
     weights = api.get(f"/jobs/{job['id']}/weights").content
     api.call("DELETE", f"/jobs/{job['id']}")
 
@@ -35,6 +37,15 @@ def test_a_named_checkpoint_outlives_its_job(api, words):
     assert scores["test/loss"] == job["result"]["test/loss"]
     again = api.post("/models", json={"name": "reader", "weights": "reader"})
     assert again.json()["code"] == "name_taken"
+
+
+def test_a_checkpoint_that_was_not_the_best_has_its_validation_scores(api, words):
+    config = {"steps": 2, "evaluate_every": 1, "optimizer": {"lr": 1e-9}}
+    job = api.wait(api.train(words, config))
+    step = 3 - job["result"]["best_step"]
+    model = api.call("POST", "/models", json={"name": "other", "weights": f"{job['id']}@{step}"})
+    assert (step, model["scores"]["validation/loss"]) in api.curves(job["id"])["validation/loss"]
+    assert "test/loss" not in model["scores"]
 
 
 def test_downloaded_weights_work_again_when_uploaded(api, server, trained, words):
@@ -67,6 +78,15 @@ def test_weights_of_no_trainer_are_kept_but_are_no_starting_point(api, content):
     refused = api.post("/jobs", json={"kind": "evaluate", "weights": "trunk"})
     assert "no trainer knows" in refused.json()["detail"]
     api.call("DELETE", "/models/trunk")
+
+
+def test_a_folder_comes_back_as_a_tar(api):
+    files = {"config.json": "{}", "model.safetensors": safetensors.torch.save({})}
+    api.call("PUT", "/models/codé", content=zipped(files))
+    answer = api.get("/models/codé/weights")
+    assert answer.headers["content-disposition"].endswith("''cod%C3%A9.tar")
+    with tarfile.open(fileobj=io.BytesIO(answer.content)) as archive:
+        assert archive.getnames() == ["codé", *(f"codé/{name}" for name in files)]
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""What a job gives: `download` and `predict`."""
+"""What a job gives: `download`, `predict` and `export`."""
 
 import re
 from pathlib import Path
@@ -27,6 +27,10 @@ if TYPE_CHECKING:
 cli = typer.Typer()
 
 MATCHES_SHOWN = 3
+
+Weights = Annotated[
+    str, typer.Argument(help="A model, or a job with any @checkpoint.", autocompletion=job_ids)
+]
 
 
 @cli.command()
@@ -94,9 +98,7 @@ def _list_files(client: "Client", job_id: str, json: bool) -> None:
 @connected
 def predict(
     client: "Client",
-    weights: Annotated[
-        str, typer.Argument(help="A model, or a job with any @checkpoint.", autocompletion=job_ids)
-    ],
+    weights: Weights,
     inputs: Annotated[
         list[Path] | None, typer.Argument(help="Local files, folders, or one archive.")
     ] = None,
@@ -108,16 +110,14 @@ def predict(
     json: Json = False,
 ) -> None:
     """Get a model's answer for local files or a prompt."""
-    request = build_request(client, {}, settings) if settings else {}
-    if other := sorted(request.keys() - {"config"}):
-        raise TraindockError(f"predict takes only config values, not {other[0]}")
+    config = _config_of(client, settings, "predict")
     with transfer_bar() as bar:
         try:
             answer = client.predict(
                 find_weights(client, weights),
                 *inputs or (),
                 prompt=prompt,
-                config=request.get("config"),
+                config=config,
                 timeout_seconds=3600,
                 on_progress=bar,
             )
@@ -134,6 +134,38 @@ def predict(
     say("  ".join(map(" ".join, wording.values(answer["result"]).items())), "dim")
     where = f"are in {output}" if output else f"come with `traindock download {answer['job']}`"
     say(f"The full outputs ({', '.join(list(answer['files'])[:3])}) {where}.", "dim")
+
+
+@cli.command()
+@connected
+def export(
+    client: "Client",
+    weights: Weights,
+    output: Annotated[Path, typer.Option("--output", "-o", help="A folder.")] = Path("exported"),
+    settings: Settings = None,
+    json: Json = False,
+) -> None:
+    """Save a model as ONNX, with its preprocessing and an example."""
+    from traindock.cli.watching import watch_to_the_end
+    from traindock.client.exports import EXPORTED
+
+    config = _config_of(client, settings, "export")
+    job = client.submit(kind="export", weights=find_weights(client, weights), config=config)
+    if (ended := watch_to_the_end(client, job, json=False)).exit_code:
+        raise ended
+    with transfer_bar() as bar:
+        saved = client.download_artifacts(job, output, EXPORTED, on_progress=bar)
+    if json:
+        return print_json(list(map(str, saved)))
+    for file in saved:
+        print_line(file)
+
+
+def _config_of(client: "Client", settings: list[str] | None, command: str) -> dict[str, Any]:
+    request = build_request(client, {}, settings) if settings else {}
+    if other := sorted(request.keys() - {"config"}):
+        raise TraindockError(f"{command} takes only config values, not {other[0]}")
+    return dict(request.get("config", {}))
 
 
 def _rows_of(rows: list[dict[str, Any]]) -> list[dict[str, str]]:

@@ -94,7 +94,7 @@ def download(
     name: Name,
     output: Annotated[str, typer.Option("--output", "-o", help="A file or a folder.")] = ".",
 ) -> None:
-    """Save a model's file."""
+    """Save a model's file, or a tar of its folder."""
     with transfer_bar() as bar:
         file = client.download_model(name, output, on_progress=bar)
     print_line(file)

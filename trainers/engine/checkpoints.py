@@ -2,10 +2,14 @@
 
 import hashlib
 import json
+import platform
 import shutil
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import cache
+from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 from typing import Any, Self
 
@@ -17,6 +21,9 @@ from trainers.engine.threads import side_threads
 from trainers.errors import Diverged
 from trainers.protocol import STATE_FILE, WEIGHTS_FILE, Saved
 from trainers.tensor_files import FORMAT_VERSION, read_about
+
+#: Those whose version can change what a model computes, if they are installed.
+LIBRARIES = "traindock", "torchvision", "numpy", "pillow", "transformers", "timm"
 
 
 @dataclass(frozen=True)
@@ -44,11 +51,20 @@ class TensorFile:
 class Weights(TensorFile):
     """`about` holds trainer, config, facts, fingerprint and step: all that rebuilds the model.
 
-    Imported weights need only `facts`.
+    It may hold `versions` too. Imported weights need only `facts`.
     """
 
     #: For a warm start: each optimizer's state by its name, keyed "<parameter's index>/<key>".
     optimizers: dict[str, dict[str, Tensor]] = field(default_factory=dict)
+
+
+@cache
+def versions() -> dict[str, str]:
+    found = {"python": platform.python_version(), "torch": str(torch.__version__)}
+    for library in LIBRARIES:
+        with suppress(PackageNotFoundError):
+            found[library] = version(library)
+    return found
 
 
 def by_optimizer(state: Mapping[str, Tensor]) -> dict[str, dict[str, Tensor]]:
@@ -77,6 +93,7 @@ class Saver:
     def save(self, saved: Saved, weights: TensorFile, state: TensorFile) -> None:
         """The one before must be written."""
         copied = torch.cuda.current_stream().record_event() if self._device.type == "cuda" else None
+        weights = replace(weights, about=weights.about | {"versions": versions()})
         files = {WEIGHTS_FILE: weights, STATE_FILE: state}
         self._pending = self._thread.submit(self._write, saved, files, copied)
 

@@ -12,6 +12,7 @@ from trainers.engine import own_code, ranks
 from trainers.engine.checkpoints import TensorFile
 from trainers.engine.context import Context, Send, ShouldStop
 from trainers.engine.crowding import adapting_to_crowds
+from trainers.engine.export import write_export
 from trainers.engine.journal import Journal
 from trainers.engine.loop import Loop, Position
 from trainers.engine.model import (
@@ -57,9 +58,8 @@ def run(task: Task, send: Send, should_stop: ShouldStop) -> None:
             context.join_ranks()
             with ranks.together():
                 context.weights = read_weights(task.weights, context) if task.weights else None
-            outcome = {"train": _train, "evaluate": _evaluate, "predict": _predict}[task.kind](
-                config, context
-            )
+            kinds = {"train": _train, "evaluate": _evaluate, "predict": _predict, "export": _export}
+            outcome = kinds[task.kind](config, context)
     except Interrupted:
         log.info("stopped")
         outcome = Stopped()
@@ -151,6 +151,15 @@ def _predict(config: TrainerConfig, context: Context) -> Finished:
     finally:
         journal.data_report()
     return journal.finished(0, {}, counts)
+
+
+def _export(config: TrainerConfig, context: Context) -> Finished:
+    journal = Journal(context, 0)
+    trainer = _trained(config, context).cpu().eval()
+    context.begin("exporting")
+    with torch.no_grad():
+        difference = write_export(trainer, trainer.export(), context, journal.outputs)
+    return journal.finished(0, {}, {"largest_difference": difference})
 
 
 def _explain(error: Exception, task: Task) -> Failed:

@@ -19,4 +19,6 @@ REID = Descriptor(
     sample_size=1200,
     headline="mAP",
     predicts_from="image",
+    exports=True,
+    predictor="trainers.reid.predictor:ReidPredictor",
 )

@@ -29,7 +29,6 @@ def predict(retrieval: Retrieval, folder: Path) -> Scores:
     counts: Scores = {"embeddings": len(files), "skipped": len(names) - len(files)}
 
     if search := find_search(dataset):
-        require_plain_distance(retrieval.config)
         query, gallery = (_rows_under(each, files) for each in search)
         rows = _matches(files, features, query, gallery, retrieval)
         counts["queries"] = write_json_lines(folder / "matches.jsonl", rows)
@@ -65,16 +64,22 @@ def _rows_under(folder: Path, files: list[str]) -> slice:
 def _matches(
     files: list[str], features: Tensor, query: slice, gallery: slice, retrieval: Retrieval
 ) -> Iterator[dict[str, Any]]:
-    context, queries, candidates = retrieval.context, files[query], files[gallery]
-    distances = retrieval.distances(
-        features[query].to(context.device), features[gallery].to(context.device)
-    )
-    for part in chunks(len(queries), len(candidates)):
-        context.advance(part.start, len(queries))
+    candidates, found = files[gallery], closest(features[query], features[gallery], retrieval)
+    for file, ranked in zip(files[query], found, strict=True):
+        matches = [{"file": candidates[at], "distance": value} for at, value in ranked]
+        yield {"file": file, "matches": matches}
+
+
+def closest(
+    query: Tensor, gallery: Tensor, retrieval: Retrieval
+) -> Iterator[list[tuple[int, float]]]:
+    """For each query, its nearest rows of the gallery with their distances."""
+    context = retrieval.context
+    require_plain_distance(retrieval.config)
+    distances = retrieval.distances(query.to(context.device), gallery.to(context.device))
+    for part in chunks(len(query), len(gallery)):
+        context.advance(part.start, len(query))
         rows = distances(part)
         best = nearest(rows, retrieval.config.matches)
-        found = zip(queries[part], best.tolist(), rows.gather(1, best).tolist(), strict=True)
-        for file, columns, values in found:
-            ranked = zip(columns, values, strict=True)
-            matches = [{"file": candidates[at], "distance": value} for at, value in ranked]
-            yield {"file": file, "matches": matches}
+        for columns, values in zip(best.tolist(), rows.gather(1, best).tolist(), strict=True):
+            yield list(zip(columns, values, strict=True))

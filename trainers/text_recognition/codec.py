@@ -36,9 +36,11 @@ class Codec(ABC):
     def decode(self, logits: Tensor) -> tuple[list[str], list[float]]:
         """Greedy texts and their confidences. logits: (batch, steps, classes)."""
         path = self.best_path(logits)
+        return self.texts(path), self.confidences(logits, path).tolist()
+
+    def confidences(self, logits: Tensor, path: Tensor) -> Tensor:
         chosen = logits.float().log_softmax(2).gather(2, path[..., None]).squeeze(2)
-        confidences = chosen.where(self._decisive(path), 0).sum(1).exp()
-        return self.texts(path), confidences.tolist()
+        return chosen.where(self._decisive(path), 0).sum(1).exp()
 
     def texts(self, path: Tensor) -> list[str]:
         rows = self.spelling(path).tolist()

@@ -17,4 +17,6 @@ TEXT_RECOGNITION = Descriptor(
     write_sample="trainers.text_recognition.sample:write_sample",
     sample_size=4000,
     predicts_from="image",
+    exports=True,
+    predictor="trainers.text_recognition.predictor:TextPredictor",
 )

@@ -42,6 +42,7 @@ TEXT_TO_MOTION = Descriptor(
     sample_size=SAMPLE_SIZE,
     predicts_from="prompt",
     recognise=published.recognise,
+    predictor="trainers.text_to_motion.predictor:MotionPredictor",
 )
 MOTION_EVALUATOR = Descriptor(
     name="motion_evaluator",

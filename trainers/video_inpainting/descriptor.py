@@ -21,6 +21,7 @@ VIDEO_INPAINTING = Descriptor(
     sample_size=600,
     predicts_from="files",
     recognise=recognise_inpainting,
+    predictor="trainers.video_inpainting.predictor:InpaintingPredictor",
 )
 FLOW_COMPLETION = replace(
     VIDEO_INPAINTING,
@@ -32,4 +33,5 @@ FLOW_COMPLETION = replace(
     trainer="trainers.video_inpainting.flow_trainer:FlowCompletion",
     predicts_from=None,
     recognise=recognise_flow_completion,
+    predictor="trainers.video_inpainting.predictor:FlowPredictor",
 )

@@ -18,7 +18,7 @@ from trainers.video_inpainting.filling import fill_from_borders
 from trainers.video_inpainting.flow.estimators import build_estimator
 from trainers.video_inpainting.flow.files import flow_names, write_flow
 from trainers.video_inpainting.footage import check_mask_count, find_footage
-from trainers.video_inpainting.media.encoding import rewrite
+from trainers.video_inpainting.media.encoding import Repaint, rewrite
 from trainers.video_inpainting.media.frames import read_frames
 from trainers.video_inpainting.media.masks import Size, covering, dilated, read_masks, stretched
 from trainers.video_inpainting.streaming import Frame
@@ -131,17 +131,29 @@ class Prediction:
     def _on_device(self, array: np.ndarray) -> Tensor:
         return torch.from_numpy(array).to(self._context.device)
 
-    def write_video(
-        self, painted: Iterator[Tensor], folder: Path, fps: float, save_frames: bool
-    ) -> None:
+    def _repainter(self, painted: Iterator[Tensor]) -> Repaint:
         holes = self._holes(self._size)
-        if save_frames:
-            (folder / "frames").mkdir()
 
         def repaint(pixels: np.ndarray) -> np.ndarray:
             small = next(painted).to(torch.uint8).cpu().numpy()
             filling = cv2.resize(small, self._size, interpolation=cv2.INTER_CUBIC)
-            result: np.ndarray = cv2.copyTo(filling, next(holes), pixels.copy())
+            return cv2.copyTo(filling, next(holes), pixels.copy())
+
+        return repaint
+
+    def inpainted(self, painted: Iterator[Tensor]) -> Iterator[np.ndarray]:
+        """The source's frames with their holes filled."""
+        return map(self._repainter(painted), read_frames(self._video))
+
+    def write_video(
+        self, painted: Iterator[Tensor], folder: Path, fps: float, save_frames: bool
+    ) -> None:
+        fill = self._repainter(painted)
+        if save_frames:
+            (folder / "frames").mkdir()
+
+        def repaint(pixels: np.ndarray) -> np.ndarray:
+            result = fill(pixels)
             if save_frames:
                 file = folder / "frames" / f"{self._video.stem(self._done)}.png"
                 Image.fromarray(result).save(file, compress_level=1)

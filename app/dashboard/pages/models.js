@@ -6,8 +6,9 @@ import { h, patch } from "../lib/dom.js";
 import { NONE, bytes, count, number, words } from "../lib/format.js";
 import { canChange, canCreate } from "../lib/session.js";
 import { poll } from "../lib/timing.js";
-import { button, empty, heading, save, table, when } from "../parts/basics.js";
+import { button, empty, heading, pairs, save, table, when } from "../parts/basics.js";
 import { askToDelete, openDialog } from "../parts/dialogs.js";
+import { exportButton } from "../parts/exporting.js";
 import { tryIt } from "../parts/trying.js";
 import { askToUpload } from "../parts/uploading.js";
 
@@ -28,6 +29,18 @@ function origin({ job, step, dataset }) {
   ];
 }
 
+function about({ name, scores, fingerprint, versions }) {
+  const parts = Object.entries({ Scores: scores, "Data fingerprint": fingerprint, Versions: versions })
+    .filter(([, values]) => values)
+    .map(([title, values]) => [
+      h("h3", title),
+      pairs(Object.entries(values).map(([key, value]) => [key, number(value)])),
+    ]);
+  openDialog(name, () =>
+    h(".stack", parts.length ? parts : h("p.muted", "Its files tell nothing of their origin.")),
+  );
+}
+
 function rowActions(model, trainer, done) {
   const { name } = model;
   const attempt = () =>
@@ -45,7 +58,9 @@ function rowActions(model, trainer, done) {
         trainer.predicts_from && button("Try it", attempt, { symbol: "spark" }),
         button("Evaluate", newJobLink({ kind: "evaluate", trainer: trainer.name, weights: name })),
         button("Fine-tune", newJobLink({ trainer: trainer.name, weights: name })),
+        exportButton(trainer, name),
       ],
+    button(`About ${name}`, () => about(model), { symbol: "info", bare: true }),
     button(`Download ${name}`, () => download(model), { symbol: "download", bare: true }),
     canChange(model) && button(`Delete ${name}`, remove, { symbol: "trash", bare: true }),
   );
