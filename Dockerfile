@@ -6,7 +6,7 @@ RUN apt-get update \
     && rm -rf /var/lib/apt/lists/*
 
 COPY . /source
-RUN pip install --no-cache-dir '/source[s3]' && rm -rf /source
+RUN pip install --no-cache-dir '/source[onnx,s3]' && rm -rf /source
 
 # A named volume starts with the owner of the folder that it is mounted on.
 RUN useradd --create-home --uid 1000 traindock \

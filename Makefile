@@ -12,7 +12,7 @@ install: .venv/.installed
 	touch $@
 
 .venv/.installed-dev: .venv/.installed
-	$(BIN)/pip install --editable '.[dev,s3]'
+	$(BIN)/pip install --editable '.[dev,onnx,s3]'
 	touch $@
 
 demo: install

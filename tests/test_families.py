@@ -1,7 +1,6 @@
 """Every family through a real server, and the config values that name other weights."""
 
 import io
-import json
 import pkgutil
 
 import httpx
@@ -10,6 +9,7 @@ import safetensors.torch
 import torchvision
 from PIL import Image, ImageOps
 
+from tests.models.conftest import altered
 from tests.support.daemons import Api, Server
 from trainers.engine.contract import SAMPLES
 from trainers.registry import TRAINERS
@@ -124,9 +124,9 @@ def test_a_trunk_comes_from_an_upload_where_the_hub_is_out_of_reach(api, folders
 def test_a_member_cannot_name_a_path_for_weights(api, server, folders, tmp_path):
     request = request_for("text_to_motion", text_encoder=str(tmp_path))
     assert api.post("/jobs?dry_run=true", json=request).status_code == 200
-    about = {"trainer": "text_to_motion", "step": 1, "fingerprint": {}}
-    about["config"] = request["config"]
-    forged = safetensors.torch.save({}, {"traindock_format": "1", "traindock": json.dumps(about)})
+    trained = api.wait(api.submit(**request_for("text_to_motion")))["id"]
+    (file := tmp_path / "weights").write_bytes(api.get(f"/jobs/{trained}/weights").content)
+    forged = altered(file, tmp_path / "forged", text_encoder=str(tmp_path)).read_bytes()
     token = api.call("POST", "/tokens", json={"name": "guest"})["token"]
     with Api(server.url, token) as member:
         assert member.post("/jobs", json=request).status_code == 403

@@ -12,6 +12,7 @@ from traindock.errors import Unreachable as Unreachable
 if TYPE_CHECKING:
     from traindock.authoring import *  # noqa: F403
     from traindock.client import Client as Client
+    from traindock.loading import load as load
 else:
     #: Not the names for a trainer's author, which would make `import *` load torch.
     __all__ = ["ApiError", "Client", "JobFailed", "SweepFailed", "TraindockError", "Unreachable"]
@@ -26,9 +27,10 @@ else:
 
 _LAZY = {
     "client": "Client",
+    "loading": "load",
     "authoring": """
-        Batch Clip Context DataError DatasetTrainer Draws Facts Field Group JobError Keys Optim
-        OptimizerConfig Prepared Reference Scores Split StrictModel Trainer TrainerConfig Update
-        Weights fingerprint gather hold_out moved open_image read_tensors shuffled total
+        Batch Clip Context DataError DatasetTrainer Draws Export Facts Field Group JobError Keys
+        Optim OptimizerConfig Prepared Reference Scores Split StrictModel Trainer TrainerConfig
+        Update Weights fingerprint gather hold_out moved open_image read_tensors shuffled total
     """,
 }

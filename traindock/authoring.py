@@ -8,6 +8,7 @@ from trainers.engine.checkpoints import Weights
 from trainers.engine.clips import Clip
 from trainers.engine.context import Context
 from trainers.engine.datasets import DatasetTrainer
+from trainers.engine.export import Export
 from trainers.engine.folders import fingerprint
 from trainers.engine.images import open_image
 from trainers.engine.optimizers import Group, Optim
@@ -26,6 +27,7 @@ __all__ = [
     "DataError",
     "DatasetTrainer",
     "Draws",
+    "Export",
     "Facts",
     "Field",
     "Group",

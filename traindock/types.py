@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any, Literal, NotRequired, Required, TypedDict
 
-Kind = Literal["train", "evaluate", "predict"]
+Kind = Literal["train", "evaluate", "predict", "export"]
 Status = Literal["queued", "running", "paused", "succeeded", "failed", "cancelled"]
 SweepStatus = Literal["running", "succeeded", "failed", "cancelled"]
 Sampler = Literal["tpe", "random", "grid"]
@@ -304,6 +304,7 @@ class Model(TypedDict):
     step: int | None
     dataset: str | None
     fingerprint: dict[str, Any] | None
+    versions: dict[str, str] | None
     scores: Result | None
     size: int
     owner: str
@@ -319,6 +320,7 @@ class Trainer(TypedDict):
     predicts_from: Literal["image", "prompt", "files"] | None
     has_sample: bool
     version: str | None
+    exports: bool
     config_schema: dict[str, Any]
 
 

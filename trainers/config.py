@@ -13,7 +13,7 @@ MAX_STEPS = 10**9
 #: Outside training. batch_size may be the total of many devices.
 MAX_INFERENCE_BATCH = 256
 
-Kind = Literal["train", "evaluate", "predict"]
+Kind = Literal["train", "evaluate", "predict", "export"]
 Split = Literal["train", "validation", "test"]
 Precision = Literal["fp32", "bf16", "fp16"]
 

@@ -34,6 +34,10 @@ class Descriptor:
     #: The settings that an uploaded file or folder of published weights implies; None if they
     #: are not this trainer's. May raise DataError.
     recognise: Callable[[Path], dict[str, Any] | None] | None = None
+    #: Whether the Trainer has `export`.
+    exports: bool = False
+    #: The Predictor that `traindock.load` gives, as `module:name`.
+    predictor: str = "trainers.engine.predictor:FilePredictor"
     #: Lay convolutions' weights out channels last. That is faster, but breaks `Tensor.view`.
     channels_last: bool = True
     #: For a plugin: its file or entry point, and a digest of its code.

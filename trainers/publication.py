@@ -38,6 +38,7 @@ class Publication(Declared):
     model_keys: frozenset[str]
     dataset_keys: frozenset[str]
     smallest_part: int
+    exports: bool = False
 
     def descriptor(self, config: type[TrainerConfig]) -> Descriptor:
         shared = {key: value for key, value in self if key in Descriptor.__dataclass_fields__}

@@ -21,6 +21,7 @@ from app.services.scheduling import Contended, claim
 from app.services.status import get_job
 from app.services.tidying import do_chores
 from app.storage import StorageUnavailable
+from trainers.extras import has_onnx
 from workers.consumer import start_consumer
 from workers.devices import Device, read_devices, read_load, spare_slot
 from workers.patience import Reserve, first_line
@@ -187,6 +188,7 @@ class Worker:
             address=self._address,
             trainers=trainers,
             plugins=plugins,
+            onnx=has_onnx(),
             devices=read_devices(self._booked()),
             load=read_load(),
             closing=self._closing,

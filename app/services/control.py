@@ -8,6 +8,7 @@ from app.schemas.jobs import ResumeRequest
 from app.services.access import Caller
 from app.services.checkpoints import find_checkpoint
 from app.services.needs import refuse_if_held, secure
+from app.services.reliance import refuse_if_relied_on
 from app.services.resolution import check_resources, still_known, validate_config
 from app.services.status import get_job, set_status
 from app.services.tidying import add_chore, job_folder
@@ -111,6 +112,7 @@ def delete_job(session: Session, caller: Caller, job_id: str) -> None:
     if user := session.scalar(users.where(Job.status.not_in(FINAL))):
         raise Conflict("job_needed", f"job {user} needs the weights of {job.id}; cancel it first")
     refuse_if_held(session, "job", job.id)
+    refuse_if_relied_on(session, job.id, "job_needed")
     if job.instant and (upload := session.get(Dataset, job.dataset or "")) and upload.key:
         session.delete(upload)
         add_chore(session, upload.key)

@@ -14,6 +14,7 @@ from app.database import now
 from app.services.placement import Demand, DeviceType
 from app.services.trainers import broken_plugins
 from app.tables import Attempt, Job, Need, Worker
+from trainers.extras import INSTALL_ONNX
 
 NOUNS = {"cuda": "GPU", "cpu": "CPU slot", "spare": "spare CPU slot"}
 #: All that placing a job needs of it.
@@ -70,7 +71,8 @@ class Fleet:
         return self._session.execute(query.where(Attempt.lease_until.is_not(None))).all()
 
     def _named(self, job: Job | JobRow) -> list[Worker]:
-        return [worker for worker in self.workers if job.resources["worker"] in (None, worker.name)]
+        named = [each for each in self.workers if job.resources["worker"] in (None, each.name)]
+        return [worker for worker in named if worker.onnx or job.kind != "export"]
 
     def _able(self, job: Job | JobRow) -> list[Worker]:
         """Those that have the job's trainer; where a plugin's versions differ, its newest."""
@@ -85,6 +87,8 @@ class Fleet:
         if kind == "auto":
             having = [each for each in self._named(job) if _has_or_loads(each, job.trainer)]
             kind = "cuda" if any(count_of(each, "cuda") for each in having) else "cpu"
+            if job.kind == "export" and any(count_of(each, "cpu") for each in having):
+                kind = "cpu"  # It makes no use of a GPU.
         return demand_of(job, kind, job.not_before)
 
     def candidates(self, job: Job | JobRow, demand: Demand) -> list[Worker]:
@@ -134,6 +138,8 @@ class Fleet:
 
     def _explain_lack(self, job: Job, demand: Demand) -> str:
         workers, name = self._named(job), job.resources["worker"]
+        if not workers and job.kind == "export" and not all(each.onnx for each in self.workers):
+            return f"a worker that can export; run {INSTALL_ONNX} on one, and restart it"
         if not workers:
             absent = f"the worker {name!r}, which is not running"
             return absent if name else "a worker; none is running"

@@ -12,6 +12,7 @@ from app.errors import Forbidden, Invalid
 from app.schemas.jobs import JobRequest, Resources
 from app.services.access import Caller
 from app.services.datasets import confine, dataset_folder, is_plugins_sample
+from app.services.exports import check_export
 from app.services.needs import Source, find_source
 from app.services.trainers import find_descriptor, get_descriptor
 from app.tables import Job, Need
@@ -37,7 +38,10 @@ def resolve(
         descriptor = known or get_descriptor(session, trainer, "trainer")
     if source:
         _check_trainer(source, descriptor.name, "weights")
-    dataset = request.dataset or (source.dataset if source and request.kind != "predict" else None)
+    if request.kind == "export":
+        check_export(backend, request, descriptor)
+    labelled = request.kind in ("train", "evaluate")
+    dataset = request.dataset or (source.dataset if source and labelled else None)
     confine(backend, caller, dataset)
     config = _resolve_config(request, descriptor, source, dataset)
     needs = [source.need("weights")] if source else []
@@ -47,7 +51,7 @@ def resolve(
         if name.startswith("/") and not chosen_before:
             caller.require_admin(f"name a path as config.{key}; give a model's name")
         needs += _referenced(backend, f"config.{key}", name, reference)
-    if not is_plugins_sample(backend, dataset, descriptor):
+    if request.kind != "export" and not is_plugins_sample(backend, dataset, descriptor):
         _check_dataset(backend, dataset, descriptor, request.kind, config)
     resolved = {
         "trainer": descriptor.name,
@@ -80,8 +84,8 @@ def check_resources(job: Job, descriptor: Descriptor, caller: Caller) -> None:
     ranks = math.ceil(resources.devices) * resources.nodes
     if caller.max_devices and ranks > caller.max_devices:
         raise Forbidden(f"this token's jobs can use {caller.max_devices} devices, not {ranks}")
-    if job.kind == "predict" and ranks > 1:
-        raise Invalid({"resources": "a predict job uses one device"})
+    if job.kind in ("predict", "export") and ranks > 1:
+        raise Invalid({"resources": f"a job of the kind {job.kind} uses one device"})
     least = ranks * job.config["accumulate"] * descriptor.config.smallest_part
     if job.kind == "train" and job.config["batch_size"] < least:
         fix = f"it is the total over {ranks} devices and `accumulate`; give at least {least}"

@@ -40,6 +40,7 @@ class Model(Table):
     step: Mapped[int | None]
     dataset: Mapped[str | None]
     fingerprint: Mapped[Json | None]
+    versions: Mapped[Json | None]
     scores: Mapped[Json | None]
     owner: Mapped[str]
     created_at: Mapped[float]

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from sqlalchemy import Text
+from sqlalchemy import Text, false
 from sqlalchemy.orm import Mapped, mapped_column
 
 from app.tables.base import Json, Table
@@ -17,6 +17,8 @@ class Worker(Table):
     trainers: Mapped[list[Any]]
     #: Each one's source, trainers (their names), version, since and error.
     plugins: Mapped[list[Any]] = mapped_column(default=list, server_default="[]")
+    #: It has the libraries for export jobs.
+    onnx: Mapped[bool] = mapped_column(default=False, server_default=false())
     #: Each device's name, type and state, and the machine's.
     devices: Mapped[list[Any]]
     load: Mapped[Json]

@@ -74,3 +74,23 @@ def test_a_worker_shows_its_devices_and_is_drained(visit, api):
     expect(page.locator(".status")).to_have_text("Draining")
     click(page, "Resume")
     expect(page.locator(".status")).to_have_text("Ready")
+
+
+def test_a_model_tells_its_versions_and_is_exported_as_its_job_is(visit, api, trained):
+    api.call("POST", "/models", json={"name": "shipped", "weights": trained["id"]})
+    (name,) = (each["name"] for each in api.read("/workers")["items"])
+    api.call("POST", f"/workers/{name}/drain", json={})
+    page = visit.open("#/models")
+    click(page, "About shipped")
+    expect(page.get_by_role("dialog")).to_contain_text("torchvision")
+    click(page, "Close")
+    click(row(page, "shipped"), "Export")
+    expect(page.get_by_text("No results yet")).to_be_visible()
+    page = visit.open(f"#/jobs/{trained['id']}")
+    click(page, "Export")
+    expect(page.get_by_text("No results yet")).to_be_visible()
+    exports = api.read("/jobs", kind="export")["items"]
+    assert [job["weights"] for job in exports] == [trained["id"], "shipped"]
+    for job in exports:
+        api.call("DELETE", f"/jobs/{job['id']}")
+    api.call("POST", f"/workers/{name}/resume")

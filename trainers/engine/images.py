@@ -48,11 +48,14 @@ class Images:
 
 
 def open_image(file: Picture) -> Image.Image:
-    """A picture as a viewer shows it: upright, in 8 bits, on white where it is transparent."""
     with Image.open(file, formats=IMAGE_FORMATS) as opened:
         opened.load()
-        ImageOps.exif_transpose(opened, in_place=True)
-    image: Image.Image = opened
+        return as_shown(opened)
+
+
+def as_shown(image: Image.Image) -> Image.Image:
+    """A picture as a viewer shows it: upright, in 8 bits, on white where it is transparent."""
+    ImageOps.exif_transpose(image, in_place=True)
     if image.mode.startswith("I"):
         # Pillow's own conversion clips at 255.
         image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))

@@ -162,6 +162,7 @@ def _publish(trainer: type[AnyTrainer], path: str, source: str, version: str) ->
         model_keys=config.model_keys,
         dataset_keys=config.dataset_keys,
         smallest_part=config.smallest_part,
+        exports=trainer.export is not Trainer.export,
     )
 
 

@@ -15,8 +15,10 @@ from trainers.engine.batches import Batch, Draws, Keys
 from trainers.engine.checkpoints import Weights
 from trainers.engine.clips import Clip
 from trainers.engine.context import Context
+from trainers.engine.export import Export
 from trainers.engine.optimizers import Optim
 from trainers.errors import JobError
+from trainers.fitting import MISFIT, require_fit
 
 ConfigT = TypeVar("ConfigT", bound=TrainerConfig)
 DataT = TypeVar("DataT")
@@ -98,6 +100,10 @@ class Trainer(nn.Module, ABC, Generic[ConfigT, DataT]):
     def preview(self, context: Context) -> Mapping[str, Media]:
         return {}
 
+    def export(self) -> Export:
+        """What an export job writes as ONNX. Runs on the CPU, in eval mode."""
+        raise NotImplementedError
+
     @classmethod
     def import_weights(cls, config: ConfigT, path: Path, context: Context) -> Weights:
         """Convert the published files that the descriptor recognises."""
@@ -128,12 +134,5 @@ class Trainer(nn.Module, ABC, Generic[ConfigT, DataT]):
 
     def restore(self, tensors: Mapping[str, Tensor]) -> None:
         """Load exactly the tensors that a checkpoint holds, or nothing."""
-        ours = {name: tensor.shape for name, tensor in self.saved_tensors().items()}
-        theirs = {name: tensor.shape for name, tensor in tensors.items()}
-        if differing := sorted({name for name, _ in ours.items() ^ theirs.items()}):
-            raise JobError(
-                "weights_mismatch",
-                f"the weights do not fit this network: {len(differing)} tensors differ, such as "
-                f"{', '.join(differing[:4])}; keep the weights' network settings",
-            )
+        require_fit(self.saved_tensors(), tensors, MISFIT)
         self.load_state_dict(tensors, strict=False)

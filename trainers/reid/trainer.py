@@ -12,6 +12,7 @@ from trainers.config import Split
 from trainers.engine.batches import Batch, Draws, Keys, shuffled
 from trainers.engine.checkpoints import Weights
 from trainers.engine.context import Context
+from trainers.engine.export import Export
 from trainers.engine.optimizers import Group, Optim
 from trainers.engine.pretrained import read_tensors
 from trainers.engine.trainer import Facts, Media, Prepared, Scores, Trainer, Update
@@ -20,6 +21,7 @@ from trainers.reid.config import ReidConfig
 from trainers.reid.data import Data, Trial, prepare_data
 from trainers.reid.distances import SquaredEuclidean, for_cosine
 from trainers.reid.evaluation import Retrieval, write_results
+from trainers.reid.export import export
 from trainers.reid.networks.head import POOLINGS, Head
 from trainers.reid.networks.inception import inception
 from trainers.reid.networks.resnet import load_imagenet, resnet
@@ -139,6 +141,9 @@ class Reid(Trainer[ReidConfig, Data]):
 
     def predict(self, context: Context, folder: Path) -> Scores:
         return predict(Retrieval(self.embed, self.config, context), folder)
+
+    def export(self) -> Export:
+        return export(self.embed, self.config)
 
     def preview(self, context: Context) -> Mapping[str, Media]:
         trials = self.data.trials

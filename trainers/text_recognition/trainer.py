@@ -14,6 +14,7 @@ from trainers.config import Split
 from trainers.engine.batches import Batch, Draws, Keys, shuffled
 from trainers.engine.checkpoints import Weights
 from trainers.engine.context import Context
+from trainers.engine.export import Export
 from trainers.engine.images import decode
 from trainers.engine.ranks import total
 from trainers.engine.trainer import Facts, Media, Prepared, Scores, Trainer, Update
@@ -22,6 +23,7 @@ from trainers.text_recognition.augmentation import Distortions, jitter
 from trainers.text_recognition.config import TextRecognitionConfig
 from trainers.text_recognition.data import Data, prepare_data
 from trainers.text_recognition.evaluation import read_crops
+from trainers.text_recognition.export import export
 from trainers.text_recognition.metrics import score_batch
 from trainers.text_recognition.networks import NETWORKS
 from trainers.text_recognition.policy import Policy
@@ -118,7 +120,7 @@ class TextRecognition(Trainer[TextRecognitionConfig, Data]):
             readings.write(folder, crops, self.config.protocol)
         return scores
 
-    def _read(self, pixels: np.ndarray, device: torch.device) -> tuple[list[str], list[float]]:
+    def read(self, pixels: np.ndarray, device: torch.device) -> tuple[list[str], list[float]]:
         state = self.network.encode(normalise(torch.from_numpy(pixels).to(device)))
         return self.codec.decode(self.network.greedy(state))
 
@@ -132,7 +134,7 @@ class TextRecognition(Trainer[TextRecognitionConfig, Data]):
                 lambda chunk: decode([f"{root}/{name}" for name in chunk], self.resize), chunks
             )
             for chunk, (pixels, errors) in zip(chunks, decoded, strict=True):
-                read = zip(chunk, *self._read(pixels, context.device), strict=True)
+                read = zip(chunk, *self.read(pixels, context.device), strict=True)
                 for at, (name, text, confidence) in enumerate(read):
                     if at in errors:
                         source.skip("unreadable", f"{name}: {errors[at]}")
@@ -142,13 +144,16 @@ class TextRecognition(Trainer[TextRecognitionConfig, Data]):
         source.use(write_json_lines(folder / "predictions.jsonl", answers()))
         return {"predictions": source.used, "skipped": len(names) - source.used}
 
+    def export(self) -> Export:
+        return export(self.network, self.resize)
+
     def preview(self, context: Context) -> Mapping[str, Media]:
         crops = self.data.splits.get("validation") or self.data.splits["train"]
         spread = np.linspace(0, len(crops) - 1, min(PREVIEW_CROPS, len(crops)), dtype=int)
         pixels, labels, _ = crops.read(spread)
         if not labels:
             return {}
-        read = zip(map(self.policy.truth, labels), *self._read(pixels, context.device), strict=True)
+        read = zip(map(self.policy.truth, labels), *self.read(pixels, context.device), strict=True)
         lines = [f"{truth}\t{text}\t{confidence:.3f}\n" for truth, text, confidence in read]
         stacked = np.concatenate(list(pixels))
         return {

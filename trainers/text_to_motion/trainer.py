@@ -1,7 +1,7 @@
 """Training, scoring and sampling a text-to-motion diffusion model."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from trainers.config import Split
-from trainers.engine.batches import Batch, Draws, Keys, moved, shuffled
+from trainers.engine.batches import Batch, Draws, Keys, Purpose, moved, seed_torch, shuffled
 from trainers.engine.checkpoints import Weights
 from trainers.engine.clips import Clip
 from trainers.engine.context import Context
@@ -148,19 +148,27 @@ class TextToMotion(Trainer[TextToMotionConfig, Data]):
             for at, motion in enumerate(motions)
         }
 
+    def motions(
+        self, config: TextToMotionConfig, store: CaptionStore, context: Context
+    ) -> Iterator[tuple[int, np.ndarray]]:
+        """The place and the features of each of the config's prompts, the shortest first."""
+        wishes = wishes_of(config)
+        captions = store.for_this_job(wish.caption for wish in wishes)
+        captions.require(self.facts["encoder"])
+        seed_torch(context.device, config.seed, Purpose.EVALUATE)
+        generate = self._generator(captions, config, context)
+        for rows in by_length([wish.frames for wish in wishes], inference_batch(config)):
+            yield from zip(rows, generate([wishes[row] for row in rows]), strict=True)
+
     def predict(self, context: Context, folder: Path) -> Scores:
         wishes = wishes_of(self.config)
-        captions = CaptionStore(context).for_this_job(wish.caption for wish in wishes)
-        captions.require(self.facts["encoder"])
-        generate = self._generator(captions, self.config, context)
-        for rows in by_length([wish.frames for wish in wishes], inference_batch(self.config)):
-            for row, features in zip(rows, generate([wishes[row] for row in rows]), strict=True):
-                context.advance()
-                joints = joint_positions(features)
-                (place := folder / f"{row:03d}").mkdir()
-                np.save(place / "features.npy", features)
-                np.save(place / "joints.npy", joints)
-                self._film(joints, wishes[row].caption).write(place / "motion.mp4")
+        for row, features in self.motions(self.config, CaptionStore(context), context):
+            context.advance()
+            joints = joint_positions(features)
+            (place := folder / f"{row:03d}").mkdir()
+            np.save(place / "features.npy", features)
+            np.save(place / "joints.npy", joints)
+            self._film(joints, wishes[row].caption).write(place / "motion.mp4")
         listed = (
             {"folder": f"{row:03d}", **dict(prompt), "fps": self.facts["fps"]}
             for row, prompt in enumerate(self.config.prompts)

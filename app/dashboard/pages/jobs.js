@@ -15,10 +15,11 @@ import { welcome } from "./welcome.js";
 const FILTERS = ["q", "status", "kind", "trainer", "tag", "owner"];
 const KINDS = [
   ["", "All kinds"],
-  ["train,evaluate", "No predictions"],
+  ["train,evaluate,export", "No predictions"],
   ["train", "Training"],
   ["evaluate", "Evaluations"],
   ["predict", "Predictions"],
+  ["export", "Exports"],
 ];
 const STATUSES = ["running", "queued", "paused", "succeeded", "failed", "cancelled"];
 const ORDERS = {

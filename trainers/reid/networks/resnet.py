@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from torchvision.models import get_model
 
 from trainers.errors import JobError
+from trainers.fitting import require_fit
 
 
 def resnet(name: str, last_stride: int) -> tuple[nn.Sequential, int]:
@@ -23,10 +24,10 @@ def resnet(name: str, last_stride: int) -> tuple[nn.Sequential, int]:
 def load_imagenet(trunk: nn.Module, tensors: Mapping[str, Tensor], source: str, name: str) -> None:
     """`source` and `name` say, for the error, which weights and which network these are."""
 
-    def shapes(state: Mapping[str, Tensor]) -> set[tuple[str, tuple[int, ...]]]:
+    def compared(state: Mapping[str, Tensor]) -> dict[str, Tensor]:
         # Files from before PyTorch 0.4.1 have no counters.
         return {
-            (key, tuple(tensor.shape))
+            key: tensor
             for key, tensor in state.items()
             if not key.startswith("fc.") and not key.endswith("num_batches_tracked")
         }
@@ -37,10 +38,6 @@ def load_imagenet(trunk: nn.Module, tensors: Mapping[str, Tensor], source: str, 
             f"config.pretrained: {source} holds {others[0]!r}, which is no tensor; "
             "save the network's state dict alone",
         )
-    if differing := sorted({key for key, _ in shapes(tensors) ^ shapes(trunk.state_dict())}):
-        raise JobError(
-            "weights_mismatch",
-            f"config.pretrained: {source} is no {name} as torchvision and timm save it: "
-            f"{len(differing)} tensors differ, such as {', '.join(differing[:3])}",
-        )
+    refusal = f"config.pretrained: {source} is no {name} as torchvision and timm save it"
+    require_fit(compared(trunk.state_dict()), compared(tensors), refusal)
     trunk.load_state_dict(tensors, strict=False)

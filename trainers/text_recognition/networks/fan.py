@@ -52,7 +52,7 @@ class Fan(AttentionRecogniser[FanState]):
 
     def encode(self, images: Tensor) -> FanState:
         frames = self.dropout(positions(self.backbone(images)))
-        start = frames.new_zeros(len(frames), self.lstm.hidden_size)
+        start = frames.new_zeros(frames.shape[0], self.lstm.hidden_size)
         return FanState(frames, self.keys(frames), start, start)
 
     def decode(self, state: FanState, tokens: Tensor) -> tuple[Tensor, FanState]:

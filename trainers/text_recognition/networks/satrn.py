@@ -148,7 +148,7 @@ class Satrn(AttentionRecogniser[SatrnState]):
 
     def encode(self, images: Tensor) -> SatrnState:
         encoded = self.encoder(self.backbone(images))
-        places = sinusoids(self.max_steps, self.size, images.device).expand(len(images), -1, -1)
+        places = sinusoids(self.max_steps, self.size, images.device).expand(images.shape[0], -1, -1)
         picture = [cast(DecoderLayer, each).picture.remember(encoded) for each in self.layers]
         return SatrnState(places, picture, [None] * len(picture))
 

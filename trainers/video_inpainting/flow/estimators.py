@@ -17,6 +17,7 @@ from trainers.engine.batches import prefetch
 from trainers.engine.context import Context
 from trainers.engine.pretrained import read_tensors
 from trainers.errors import JobError
+from trainers.fitting import require_fit
 from trainers.video_inpainting.config import ClipConfig
 
 RAFT_SMALLEST_SIDE = 128
@@ -123,12 +124,12 @@ def _build_raft(size: str, tensors: dict[str, Tensor]) -> nn.Module:
     from torchvision.models import get_model
 
     network: nn.Module = get_model(f"raft_{size}", weights=None)
-    try:
-        network.load_state_dict(tensors)
-    except RuntimeError:
-        raise JobError(
-            "bad_weights", "config.raft_weights holds no RAFT, its authors' or torchvision's"
-        ) from None
+    ours = network.state_dict()
+    # Older files have no counters.
+    found = {name: tensor for name, tensor in ours.items() if name.endswith("num_batches_tracked")}
+    found |= {name: tensor for name, tensor in tensors.items() if isinstance(tensor, Tensor)}
+    require_fit(ours, found, "config.raft_weights holds no RAFT, its authors' or torchvision's")
+    network.load_state_dict(found)
     return network
 
 

@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from trainers.engine.pretrained import read_tensors
-from trainers.errors import JobError
+from trainers.fitting import require_fit
 from trainers.video_inpainting.flow.warping import positions
 
 #: Channel counts are multiples of this, which is also the size of a deformable offset group.
@@ -58,10 +58,9 @@ def initialise(network: nn.Module, *, published: bool) -> None:
 def load_published(network: nn.Module, path: Path, key: str, what: str) -> None:
     """Fill a network from the file that `config.<key>` names, which may hold more."""
     theirs, ours = read_tensors(path), network.state_dict()
-    for name, tensor in ours.items():
-        if getattr(theirs.get(name), "shape", None) != tensor.shape:
-            raise JobError("bad_weights", f"config.{key} should hold {what}, but lacks its {name}")
-    network.load_state_dict({name: theirs[name] for name in ours})
+    found = {name: theirs[name] for name in ours if isinstance(theirs.get(name), Tensor)}
+    require_fit(ours, found, f"config.{key} should hold {what}")
+    network.load_state_dict(found)
 
 
 def channels_last(images: Tensor) -> Tensor:

@@ -9,6 +9,7 @@ import { flatten, same, setValueAt, valueAt } from "../../lib/nested.js";
 import { canChange, canCreate } from "../../lib/session.js";
 import { button } from "../../parts/basics.js";
 import { ask, askToDelete, input, labelled } from "../../parts/dialogs.js";
+import { exportButton } from "../../parts/exporting.js";
 
 /** Opens the form with only those of the job's values that its preset and weights do not give. */
 async function clone(job) {
@@ -103,7 +104,7 @@ function steering(job, refresh) {
   ];
 }
 
-export function actions(job, refresh) {
+export function actions(job, refresh, trainer) {
   const remove = () =>
     askToDelete(
       nameOf(job),
@@ -121,8 +122,9 @@ export function actions(job, refresh) {
   });
   return [
     canChange(job) && steering(job, refresh),
-    canCreate() && button("Clone", () => clone(job), { symbol: "copy" }),
+    canCreate() && job.kind !== "export" && button("Clone", () => clone(job), { symbol: "copy" }),
     canCreate() && job.kind === "train" && button("Evaluate", evaluation, { symbol: "gauge" }),
+    canCreate() && job.kind === "train" && exportButton(trainer, job.id),
     canChange(job) && [
       button("Edit", () => edit(job, refresh), { symbol: "edit", bare: true }),
       button("Delete", remove, { symbol: "trash", bare: true, disabled: job.status === "running" }),

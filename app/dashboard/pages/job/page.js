@@ -39,7 +39,7 @@ function tabsOf(job, trainer) {
       open: resultsTab,
       every: RESTING_MILLISECONDS,
     },
-    { name: "data", title: "Data", open: dataTab, every: 2000 },
+    job.kind !== "export" && { name: "data", title: "Data", open: dataTab, every: 2000 },
     { name: "log", title: "Log", open: logTab, every: 0 },
     { name: "config", title: "Config", open: configTab, every: 0 },
     { name: "files", title: "Files", open: filesTab, every: 3000 },
@@ -74,7 +74,7 @@ export async function jobPage(page, id) {
   const refresh = poll(page, 1000, async () => {
     job = await readJob();
     setTitle(job.status === "running" && percentDone(job), nameOf(job));
-    patch(top, summary(job, refresh));
+    patch(top, summary(job, refresh, trainer));
     notices.update(job);
     await updateTab(shown);
     return isActive(job) ? 1000 : 3000;

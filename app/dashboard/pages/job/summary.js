@@ -18,7 +18,7 @@ function sourceLink(weights) {
   return link(id ? `/jobs/${id}` : "/models");
 }
 
-function title(job, refresh) {
+function title(job, refresh, trainer) {
   const about = [
     job.kind !== "train" && capital(job.kind),
     words(job.trainer),
@@ -30,7 +30,7 @@ function title(job, refresh) {
     when(job.created_at),
   ];
   const tags = job.tags.map((tag) => h("a.tag", { href: link("/jobs", { tag }) }, tag));
-  return titled(job, about, actions(job, refresh), tags);
+  return titled(job, about, actions(job, refresh, trainer), tags);
 }
 
 function cause(job) {
@@ -75,4 +75,8 @@ function figures(job) {
   );
 }
 
-export const summary = (job, refresh) => [title(job, refresh), cause(job), figures(job)];
+export const summary = (job, refresh, trainer) => [
+  title(job, refresh, trainer),
+  cause(job),
+  figures(job),
+];
