@@ -62,7 +62,7 @@ class Workload:
             if self.preset == "motiondiffuse":
                 _lengthen(dataset)
         if "flow_completion" in self.changes and not (folder / "first_stage").exists():
-            task = Workload("flow_completion", self.preset, 1).task(folder, **LONG, batch_size=1)
+            task = Workload("flow_completion", self.preset, 1).task(folder, **LONG, **ONE_CLIP)
             task = replace(task, config=task.config | {"compile": False})
             saved = run(task, steps=1).checkpoint()
             (folder / "first_stage").symlink_to(saved.folder / WEIGHTS_FILE)

@@ -35,7 +35,11 @@ def test_graphs_and_bf16_follow_the_plain_run_across_a_pause(case, tmp_path):
 
     def task(**changes):
         return make_task(
-            descriptor, dataset, tmp_path, config | {"steps": 30} | changes, device="cuda"
+            descriptor,
+            dataset,
+            tmp_path,
+            config | {"steps": 30, "optimizer": {"lr": 3e-4}} | changes,
+            device="cuda",
         )
 
     plain = run_isolated(task(cuda_graphs=False, precision="fp32"))

@@ -3,21 +3,25 @@
 import os
 import shutil
 import sysconfig
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import nn
 
 from trainers.engine.context import Context
 
+#: A network, or one of its methods.
+Compilable = Callable[..., Any]
+
 #: Versions of one function. All of torch's own modules, such as Sequential, count as one.
 MOST_VERSIONS = 64
 
 
-def compile_networks(networks: Sequence[nn.Module], fixed_shapes: bool, context: Context) -> None:
+def compile_networks(networks: Sequence[Compilable], fixed_shapes: bool, context: Context) -> None:
     if not networks:
         return
     context.begin("compiling")
@@ -39,12 +43,16 @@ def compile_networks(networks: Sequence[nn.Module], fixed_shapes: bool, context:
     compile_in_place(networks, fixed_shapes)
 
 
-def compile_in_place(networks: Sequence[nn.Module], fixed_shapes: bool) -> None:
+def compile_in_place(networks: Sequence[Compilable], fixed_shapes: bool) -> None:
     if fixed_shapes:
         torch._dynamo.config.recompile_limit = MOST_VERSIONS
     for network in networks:
         # Not network.compile(), which passes over torch's own modules.
-        network.forward = torch.compile(network.forward, dynamic=False if fixed_shapes else None)
+        method: Any = network.forward if isinstance(network, nn.Module) else network
+        owner, name = (
+            (network, "forward") if method is not network else (method.__self__, method.__name__)
+        )
+        setattr(owner, name, torch.compile(method, dynamic=False if fixed_shapes else None))
 
 
 @cache

@@ -74,8 +74,11 @@ class Graphed:
         self._notice(f"CUDA graphs are off: {reason}")
 
     def _record(self, parts: Parts) -> torch.cuda.CUDAGraph:
-        graph, stream = torch.cuda.CUDAGraph(), torch.cuda.current_stream()
+        # Not torch.cuda.graph, which also frees pinned memory while other threads are using it.
+        torch.cuda.empty_cache()
+        graph = torch.cuda.CUDAGraph()
         # Loader threads pin memory meanwhile, which the default error mode forbids.
-        with torch.cuda.graph(graph, self._pool, stream, capture_error_mode="thread_local"):
-            self._step(parts)
+        graph.capture_begin(self._pool, capture_error_mode="thread_local")
+        self._step(parts)
+        graph.capture_end()
         return graph

@@ -61,6 +61,7 @@ def start_device(task: Task) -> None:
             f"the worker has a GPU, but torch {torch.__version__} cannot use it; install a build "
             'that fits the driver, or submit with "resources": {"device": "cpu"}',
         )
+    torch.cuda.init()
     if task.share < 1:
         torch.cuda.set_per_process_memory_fraction(task.share * FOR_TENSORS)
     torch.set_float32_matmul_precision("high")

@@ -54,7 +54,7 @@ class TextToMotion(Trainer[TextToMotionConfig, Data]):
 
     def compilable(self) -> Sequence[nn.Module]:
         # Blocks share their compiled code, which takes a fraction of the whole network's time.
-        return [self.denoiser.textTransEncoder, *self.denoiser.blocks]
+        return [self.denoiser.read, *self.denoiser.blocks]
 
     def plan(self, epoch: int, rng: np.random.Generator) -> np.ndarray:
         """A key is an item and the mean length in its batch.
