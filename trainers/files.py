@@ -1,5 +1,6 @@
 """Finding and reading users' files, and writing lists for them."""
 
+import csv
 import json
 import os
 import re
@@ -7,6 +8,7 @@ import unicodedata
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import lru_cache
+from itertools import islice
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -16,11 +18,27 @@ IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".gif", ".tif", ".tiff", ".we
 IMAGE_FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP")
 START_CHARACTERS = 32_768
 FOLDERS_REMEMBERED = 64
+NUMBER = re.compile("([0-9]+)")
 
 
 def is_clutter(name: str) -> bool:
     """Whether an operating system or a tool left this file or folder, not the user."""
     return name.startswith(".") or name.lower() in ("__macosx", "thumbs.db", "desktop.ini")
+
+
+def is_image(name: str) -> bool:
+    return name.lower().endswith(IMAGE_SUFFIXES)
+
+
+def require_dataset(dataset: Path | None) -> Path:
+    if dataset is None:
+        raise DataError("name a dataset: a registered name or an absolute path")
+    return dataset
+
+
+def require_images(dataset: Path) -> None:
+    if next(walk_images(dataset), None) is None:
+        raise DataError(f"the dataset holds no images ({', '.join(IMAGE_SUFFIXES)})")
 
 
 def unwrap(folder: Path) -> Path:
@@ -40,12 +58,14 @@ def walk_images(folder: Path) -> Iterator[str]:
         folders[:] = sorted((name for name in folders if not is_clutter(name)), key=natural)
         prefix = os.path.relpath(parent, folder)
         for name in sorted(names, key=natural):
-            if name.lower().endswith(IMAGE_SUFFIXES) and not is_clutter(name):
+            if is_image(name) and not is_clutter(name):
                 yield name if prefix == "." else f"{prefix}/{name}"
 
 
 def natural(name: str) -> list[str | int]:
-    return [int(part) if i % 2 else part for i, part in enumerate(re.split(r"([0-9]+)", name))]
+    parts: list[Any] = NUMBER.split(name)
+    parts[1::2] = map(int, parts[1::2])
+    return parts
 
 
 def inside(name: str) -> str | None:
@@ -84,6 +104,18 @@ class Finder:
         return names
 
 
+def locate(dataset: Path, name: str, key: str) -> Path:
+    """What a setting names in a dataset, with or without the wrapper folder."""
+    root = unwrap(dataset)
+    if relative := inside(name):
+        for start in root, dataset:
+            if os.path.exists(found := Path(Finder(start)(relative))):
+                return found if found.is_relative_to(root) else root
+    raise DataError(
+        f"the dataset holds no {name!r}; give a path relative to its folder", f"config.{key}"
+    )
+
+
 def plain(name: str) -> str:
     """What spellings of one file's name have in common."""
     return unicodedata.normalize("NFC", name).lower()
@@ -94,7 +126,7 @@ def shown(file: Path) -> str:
     return f"{file.parent.name}/{file.name}"
 
 
-def open_text(file: Path, errors: str = "surrogateescape") -> TextIO:
+def _open_text(file: Path, errors: str) -> TextIO:
     """A text file in any Unicode encoding, with any line ending."""
     with open(file, "rb") as opened:
         encoding = json.detect_encoding(opened.read(4))
@@ -104,7 +136,7 @@ def open_text(file: Path, errors: str = "surrogateescape") -> TextIO:
 def read_lines(file: Path) -> Iterator[str]:
     """The lines of a Unicode text file. Only CR and LF end a line: labels may hold the rest."""
     done = 0
-    with open_text(file) as opened:
+    with _open_text(file, "surrogateescape") as opened:
         try:
             for line in opened:
                 line.encode()  # Fails on an escaped byte, here where its line is known.
@@ -116,9 +148,36 @@ def read_lines(file: Path) -> Iterator[str]:
             ) from None
 
 
+def read_rows(file: Path, separator: str, first_line: int) -> Iterator[tuple[int, list[str]]]:
+    """A table's rows, each with the number of the line that it starts on."""
+    lines = (f"{line}\n" for line in islice(read_lines(file), first_line - 1, None))
+    # Strict, or one stray quote would swallow the rows after it.
+    rows = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
+    number = first_line
+    try:
+        for cells in rows:
+            yield number, cells
+            number = first_line + rows.line_num
+    except csv.Error as error:
+        raise DataError(
+            f"{shown(file)} line {number} has a stray quote ({error}); put the cell in quotes, "
+            "and double those in it"
+        ) from None
+
+
+def read_json(file: Path, **options: Any) -> Any:
+    """A label or a name that was typed as a number stays text, with all its digits."""
+    try:
+        return json.loads("\n".join(read_lines(file)), parse_int=str, parse_float=str, **options)
+    except json.JSONDecodeError as error:
+        raise DataError(f"{shown(file)} line {error.lineno} is not JSON: {error.msg}") from None
+    except RecursionError:
+        raise DataError(f"{shown(file)} is nested too deeply to be a list of names") from None
+
+
 def read_start(file: Path) -> str:
     """Enough of any file to tell what kind it is."""
-    with open_text(file, "replace") as opened:
+    with _open_text(file, "replace") as opened:
         return opened.read(START_CHARACTERS)
 
 

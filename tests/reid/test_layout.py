@@ -152,7 +152,7 @@ def test_tables_may_be_named_for_their_splits(tmp_path):
     ("files", "message"),
     [
         ({"a.csv": "path,identity,split\na.png,1,trian"}, "a.csv line 2: .* did you mean 'train'"),
-        ({"a.csv": 'path,identity\na.png,"1\nb.png,2'}, "a.csv line 2: .* check its quotes"),
+        ({"a.csv": 'path,identity\na.png,"1\nb.png,2'}, "a.csv line 2 has a stray quote"),
         ({"a.csv": "path,identity\n"}, "a.csv names no image"),
         ({"a.csv": "path,identity\na,b.png,1"}, "a.csv line 2 has more cells"),
         ({"a.csv": "path,identity\na.png,007\nb.png,7"}, "'007' and '7' could be one identity"),

@@ -199,7 +199,7 @@ def test_a_streamed_crop_that_is_unreadable_is_counted_in_the_scores(job, tmp_pa
 
 def test_a_streamed_source_without_its_images_is_refused(prepare, tmp_path):
     write(tmp_path, {"gt.txt": "".join(f"{number}.png\tword\n" for number in range(500))})
-    with pytest.raises(DataError, match=r"most images of gt.txt .* line 1: 0.png: no such image"):
+    with pytest.raises(DataError, match=r"most images of gt.txt .* line 1: 0.png: no such file"):
         prepare(tmp_path, cache_megabytes=0)
 
 

@@ -1,6 +1,7 @@
 import csv
 import io
 import json
+import mmap
 import unicodedata
 
 import numpy as np
@@ -126,7 +127,7 @@ def test_a_cell_with_a_line_break_costs_only_its_own_row(prepare, tmp_path):
         ({"gt.csv": "file,a,b\n2.PNG,x,y\n"}, "gt.csv line 2 has more than two columns"),
         ({"gt.csv": 'id,file,text\n1,2.PNG,"x\n2,3.PNG,y\n'}, "gt.csv line 2 has a stray quote"),
         ({"labels.json": '{"2.PNG": "a",\n}'}, "labels.json line . is not JSON"),
-        ({"gt.txt": "9.png\tword\n"}, "gt.txt line 1: 9.png: no such image"),
+        ({"gt.txt": "9.png\tword\n"}, "gt.txt line 1: 9.png: no such file"),
         ({"data.mdb": b"junk" * 4096}, "is not a readable LMDB"),
         ({"notes.txt": "nothing here"}, "unknown layout"),
     ],
@@ -213,3 +214,11 @@ def test_iiit5k_loads_alike_in_both_of_its_layouts(prepare, real_data):
             for each in (listed, paired)
         )
         assert ours == theirs
+
+
+def test_a_damaged_lmdb_is_refused_by_name(prepare, tmp_path):
+    file = write_lmdb(tmp_path / "train", ["a"] * 200) / "data.mdb"
+    content, metadata = file.read_bytes(), 2 * mmap.PAGESIZE
+    file.write_bytes(content[:metadata].ljust(len(content), b"\0"))
+    with pytest.raises(DataError, match="LMDB train is damaged"):
+        prepare(tmp_path)

@@ -3,6 +3,7 @@ import shutil
 import pytest
 
 from tests.support.tasks import make_task, weights_file
+from trainers.engine.checkpoints import Weights
 from trainers.engine.context import Context
 from trainers.engine.isolated import Transcript
 from trainers.engine.run import run
@@ -76,14 +77,17 @@ def judged(trained_evaluator):
 
 
 class Reading:
-    """What a training job knows of its clips. Nothing is held out unless asked for."""
+    """What a job knows of its clips. Nothing is held out unless asked for."""
 
-    def __init__(self, dataset, config, folder):
-        task = make_task(TEXT_TO_MOTION, dataset, folder, {"validation_share": 0} | config)
+    def __init__(self, dataset, config, folder, facts=None, kind="train", resumed=False):
+        config, resume = {"validation_share": 0} | config, folder if resumed else None
+        task = make_task(TEXT_TO_MOTION, dataset, folder, config, kind, resume=resume)
         task.folder.mkdir()
         self.transcript = Transcript([])
         with Context(task, self.transcript.reports.append, lambda *_: False) as context:
-            TEXT_TO_MOTION.check_dataset("train", context.config, dataset)
+            context.weights = Weights({}, {"facts": facts}) if facts and not resumed else None
+            context.resumed_facts = facts if resumed else None
+            TEXT_TO_MOTION.check_dataset(kind, context.config, dataset)
             motions = read_motions(context.config, context)
         self.splits, self.facts = motions.splits, motions.facts
         self.fingerprint, self.report = motions.fingerprint, context.report
@@ -98,4 +102,6 @@ class Reading:
 @pytest.fixture
 def read(tmp_path_factory):
     folder = tmp_path_factory.mktemp("read")
-    return lambda dataset, **config: Reading(dataset, config, folder)
+    return lambda dataset, *earlier, resumed=False, **config: Reading(
+        dataset, config, folder, *earlier, resumed=resumed
+    )

@@ -115,7 +115,8 @@ def test_the_published_recipe_resumes_bit_for_bit_on_kit_without_tags(job, tmp_p
 def test_fine_tuning_keeps_the_weights_scaling_and_skeleton(job, trained, judged, tmp_path):
     weights = weights_file(trained)
     tuned = job(write_clips(tmp_path / "other", plain_clips("abc")), weights=weights)
-    assert weights_of(tuned).about["facts"] == weights_of(trained).about["facts"]
+    before, after = (weights_of(each).about["facts"] for each in (trained, tuned))
+    assert {key for key in before if before[key] != after[key]} == {"trained_on", "held_out"}
     kit = write_clips(tmp_path / "kit", plain_clips("abc", 251))
     assert "as KIT-ML, the weights as HumanML3D" in failure_of(job(kit, weights=weights))
     assert "evaluator reads HumanML3D" in failure_of(job(kit, {"evaluator": "e"}, **judged))

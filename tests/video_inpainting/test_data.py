@@ -1,4 +1,5 @@
 import shutil
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
@@ -8,7 +9,9 @@ from PIL import Image
 
 from tests.support.tasks import weights_of
 from tests.video_inpainting.films import box_mask, difference, pictures, write_film, write_images
-from trainers.errors import DataError
+from trainers.cache import Cache
+from trainers.engine.checkpoints import Weights
+from trainers.errors import DataError, JobError
 from trainers.video_inpainting.clips import Clips, draw_batch
 from trainers.video_inpainting.data import prepare_data
 from trainers.video_inpainting.descriptor import VIDEO_INPAINTING
@@ -154,7 +157,7 @@ def test_stored_flow_in_both_precisions_is_scaled_to_the_frames(prepare, own_sce
     (own_scenes / "flow/scene002/00000_00001_f.flo").write_bytes(HEADER.pack(MAGIC, 12, 8))
     prepared, report = prepare(own_scenes, {"flow": "stored"})
     (shot,) = prepared.data.splits["test"]
-    assert (shot.flows == np.array([[4, -2], [-4, 2]])[..., None, None]).all()
+    assert (shot.flows[:] == np.array([[4, -2], [-4, 2]])[..., None, None]).all()
     assert prepared.facts["flow_estimator"] == "stored"
     assert "flow/scene001/00003_00002_b.flo cannot be read (no such file)" in report
     assert "flow/scene002/00000_00001_f.flo cannot be read (its length" in report
@@ -187,3 +190,47 @@ def test_flows_still_fit_clips_that_are_reversed_and_mirrored(prepare, scenes):
             for each in (warp(target, flow), target)
         )
         assert torch.all(followed < still / 2)
+
+
+@pytest.mark.parametrize(("size", "bytes_a_pixel"), [((144, 80), 2), ((48, 16), 2), ((40, 32), 8)])
+def test_dis_flow_is_kept_small_and_loses_only_rounding(prepare, scenes, size, bytes_a_pixel):
+    prepared, _ = prepare(scenes, {"image_width": size[0], "image_height": size[1]})
+    (shot,) = prepared.data.splits["test"]
+    estimated = np.stack(list(Dis(0)(shot.pixels)))
+    assert np.abs(shot.flows[:] - estimated).max() < np.abs(estimated).max() * 2**-10
+    assert shot.stored.flow_file.stat().st_size == 7 * size[0] * size[1] * bytes_a_pixel
+
+
+def test_videos_beyond_the_caches_limit_are_refused_before_any_work(
+    open_context, own_scenes, tmp_path
+):
+    write_film(own_scenes / "train/film.mkv", pictures(10))
+    context, needed = open_context(own_scenes), 50 * 48 * 32 * 5
+    context.task = replace(context.task, cache=Cache(tmp_path / "small", needed - 1))
+    with pytest.raises(JobError, match=r"take 0.000384 GB.*TRAINDOCK_CACHE_GB"):
+        prepare_data(context.config, context)
+    assert not (tmp_path / "small").exists()
+    context.task = replace(context.task, cache=Cache(tmp_path / "small", needed + 2000))
+    assert prepare_data(context.config, context).splits == {"train", "validation", "test"}
+
+
+@pytest.mark.parametrize("size", [(144, 96), (144, 16)])
+def test_fine_stripes_become_grey_unless_a_checkpoint_saw_them_otherwise(
+    open_context, tmp_path, size
+):
+    stripes = np.zeros((*size[::-1], 3), np.uint8)
+    stripes[:, 1::3] = 255
+    write_images(tmp_path / "films/a", [stripes] * 4)
+    for resumed, level in (None, 85), ({"antialiased": True}, 85), ({"trained_on": ""}, 255):
+        context = open_context(tmp_path / "films")
+        context.resumed_facts = resumed
+        (shot,) = prepare_data(context.config, context).data.splits["train"]
+        assert (shot.pixels == level).all()
+
+
+def test_a_warm_start_validates_on_videos_that_are_new_to_its_weights(open_context, scenes):
+    first = prepare_data((context := open_context(scenes)).config, context)
+    for seed in range(1, 4):
+        context = open_context(scenes, {"split_seed": seed})
+        context.weights = Weights({}, {"facts": first.facts})
+        assert names(prepare_data(context.config, context)) == names(first)

@@ -115,7 +115,7 @@ def test_test_masks_as_one_image_or_further_down(masks, tmp_path):
 
 def test_a_video_root_too_long_for_a_name_is_refused(tmp_path):
     config = VIDEO_INPAINTING.config(steps=1, video_root="映" * 100)
-    with pytest.raises(DataError, match="no folder"):
+    with pytest.raises(DataError, match="holds no"):
         check_dataset("train", config, tree(tmp_path, "a/", "b/"))
 
 
@@ -131,7 +131,7 @@ def test_two_copies_of_the_videos_need_a_choice(tmp_path):
     with pytest.raises(DataError, match="JPEGImages/480p/bear and JPEGImages/1080p/bear"):
         splits(tmp_path)
     assert splits(tmp_path, video_root="jpegimages\\1080p") == {"train": ["bear"]}
-    with pytest.raises(DataError, match="no folder"):
+    with pytest.raises(DataError, match="holds no"):
         splits(tmp_path, video_root="../" + tmp_path.name)
 
 

@@ -186,3 +186,32 @@ def test_a_playlist_named_as_a_video_opens_no_other_file(tmp_path):
     (tmp_path / "in/a.mp4").write_text("ffconcat version 1.0\nfile other/b.mp4\n")
     with pytest.raises(DataError, match=r"a\.mp4 cannot be read"):
         list(read_frames(only_video(tmp_path / "in")))
+
+
+@pytest.mark.parametrize("name", ["a.mkv", "a.avi"])
+def test_a_film_that_is_cut_short_is_not_taken_for_a_short_film(name, tmp_path):
+    film = write_film(tmp_path / name, FRAMES * 20, sound="aac")
+    assert len(list(read_frames(only_video(tmp_path)))) == 120
+    film.write_bytes(film.read_bytes()[: film.stat().st_size // 2])
+    with pytest.raises(DataError, match=r"cut short after .* of 4\.8 seconds"):
+        list(read_frames(only_video(tmp_path)))
+
+
+def test_a_preview_before_the_picture_is_passed_over(tmp_path):
+    with av.open(tmp_path / "a.mkv", "w") as out:
+        preview, picture = (out.add_stream("mpeg4", 25, width=70, height=44) for _ in range(2))
+        picture.disposition = av.stream.Disposition.default
+        for stream, frames in (preview, FRAMES[:1]), (picture, FRAMES):
+            for pixels in frames:
+                out.mux(stream.encode(av.VideoFrame.from_ndarray(pixels, "rgb24")))
+            out.mux(stream.encode())
+    assert len(list(read_frames(only_video(tmp_path)))) == len(FRAMES)
+
+
+@pytest.mark.parametrize("read", [read_frames, read_masks])
+def test_frames_and_masks_have_a_limit_of_pixels(read, tmp_path, monkeypatch):
+    monkeypatch.setattr("trainers.engine.images.MAX_PIXELS", 3000)
+    write_film(tmp_path / "film/a.mp4", FRAMES)
+    for folder in tmp_path / "film", write_images(tmp_path / "images", FRAMES):
+        with pytest.raises(DataError, match="70×44 pixels, and the limit is 3,000"):
+            next(read(only_video(folder)))

@@ -66,6 +66,19 @@ class DataReport:
         self.sources.append(Source(name))
         return self.sources[-1]
 
+    def notices(self, *expected: str) -> list[str]:
+        """Skipped data is too easy to miss in a report, unless its reason is `expected`."""
+        notices = []
+        for source in self.sources:
+            counts = [
+                f"{s.count} {why}" for why, s in source.skipped.items() if why not in expected
+            ]
+            if counts:
+                notices.append(
+                    f"{source.name}: skipped {', '.join(counts)}; data_report.json has examples"
+                )
+        return notices
+
     def lines(self) -> list[str]:
         lines = [line for source in self.sources for line in source.lines()]
         if self.splits:

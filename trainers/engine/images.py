@@ -3,29 +3,53 @@
 import errno
 import hashlib
 import json
+import math
 import os
-import stat
-from collections.abc import Callable, Sequence
+import struct
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO, Protocol
+from typing import Any, BinaryIO, Protocol
 
 import numpy as np
-from PIL import Image, ImageOps, UnidentifiedImageError
+import torch
+from PIL import ExifTags, Image, UnidentifiedImageError
+from torch.utils.data import DataLoader, Dataset
 
+from trainers.cache import cache_key
+from trainers.engine.batches import prefetch
 from trainers.engine.context import Context
+from trainers.engine.stamps import FILES_PER_TASK
 from trainers.files import IMAGE_FORMATS
 
 #: Part of every cache key: raise it when decoding changes.
-CACHE_VERSION = 1
+CACHE_VERSION = 2
+#: Above 8K video and 64-megapixel photographs, and below where Pillow starts to warn.
+MAX_PIXELS = 8192 * 8192
 #: What Pillow raises for a bad file.
-UNREADABLE = (OSError, ValueError, SyntaxError, Image.DecompressionBombError)
+UNREADABLE = OSError, ValueError, SyntaxError, EOFError
+#: And what its readers of TIFF tags, and so of EXIF, let slip.
+BAD_TAGS = TypeError, struct.error
 #: A failing disk or share must end the job, not be cached as a verdict on its samples.
 NOT_THE_FILES_FAULT = errno.EIO, errno.ESTALE, errno.ETIMEDOUT, errno.ENOTCONN, errno.EMFILE
-FILES_PER_TASK = 256
+#: Fewer do not repay its start.
+PICTURES_PER_PROCESS = 1000
+#: What sets a picture upright, by its EXIF orientation.
+TURNS = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
 
 #: A path, or encoded bytes to read.
 Picture = str | BinaryIO
+#: The pixels, and why any picture could not be read, by its place.
+Decoded = tuple[np.ndarray, dict[int, str]]
 
 
 class Preprocessing(Protocol):
@@ -47,16 +71,53 @@ class Images:
     digest: str
 
 
+def ordinary(file: str) -> str:
+    """Opening a pipe would wait for ever."""
+    if not os.path.isfile(file):
+        raise OSError("no such file")
+    return file
+
+
+def check_size(width: int, height: int) -> None:
+    if width * height > MAX_PIXELS:
+        raise ValueError(f"it has {width}×{height} pixels, and the limit is {MAX_PIXELS:,}")
+
+
+@contextmanager
+def load_image(file: Picture) -> Iterator[Image.Image]:
+    """A picture as it is stored. Its size is checked before it takes any memory."""
+    source = ordinary(file) if isinstance(file, str) else file
+    try:
+        with Image.open(source, formats=IMAGE_FORMATS) as image:
+            check_size(*image.size)
+            image.load()
+            yield image
+    except Image.DecompressionBombError:
+        raise ValueError(f"it has too many pixels; the limit is {MAX_PIXELS:,}") from None
+    except BAD_TAGS as error:
+        raise OSError("its tags are damaged") from error
+
+
+def upright(image: Image.Image) -> Image.Image:
+    """Not Pillow's `exif_transpose`, which writes all tags again and fails on any odd one."""
+    try:
+        turn = TURNS.get(image.getexif().get(ExifTags.Base.Orientation, 1))
+    except (*UNREADABLE, *BAD_TAGS):
+        return image
+    return image if turn is None else image.transpose(turn)
+
+
 def open_image(file: Picture) -> Image.Image:
-    with Image.open(file, formats=IMAGE_FORMATS) as opened:
-        opened.load()
-        return as_shown(opened)
+    with load_image(file) as stored:
+        return as_shown(stored)
 
 
 def as_shown(image: Image.Image) -> Image.Image:
     """A picture as a viewer shows it: upright, in 8 bits, on white where it is transparent."""
-    ImageOps.exif_transpose(image, in_place=True)
-    if image.mode.startswith("I"):
+    image = upright(image)
+    if image.mode in ("I", "F"):
+        raise ValueError("its signed or 32-bit values have no set white; save it in 8 or 16 bits")
+    if image.mode.startswith("I;16"):
         # Pillow's own conversion clips at 255.
         image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
     if image.has_transparency_data:
@@ -64,16 +125,11 @@ def as_shown(image: Image.Image) -> Image.Image:
     return image
 
 
-def decode(
-    files: Sequence[Picture], preprocessing: Preprocessing
-) -> tuple[np.ndarray, dict[int, str]]:
+def decode(files: Sequence[Picture], preprocessing: Preprocessing) -> Decoded:
     pixels = np.zeros((len(files), *preprocessing.shape), np.uint8)
     errors = {}
     for index, file in enumerate(files):
         try:
-            # Opening a pipe would wait for ever.
-            if isinstance(file, str) and not Path(file).is_file():
-                raise OSError("no such image")
             pixels[index] = preprocessing(open_image(file))
         except UnidentifiedImageError:
             errors[index] = "not an image"
@@ -84,25 +140,44 @@ def decode(
     return pixels, errors
 
 
-def stamp(file: str) -> tuple[int, int, int] | None:
-    """What changes when a file does; None unless it is an ordinary file."""
-    try:
-        status = os.stat(file)
-    except (OSError, ValueError):
-        return None
-    # The change time catches an edit that kept the size and put the old date back.
-    changes = status.st_size, status.st_mtime_ns, status.st_ctime_ns
-    return changes if stat.S_ISREG(status.st_mode) else None
+class _Decoder(Dataset[Decoded]):
+    def __init__(self, preprocessing: Preprocessing) -> None:
+        self._preprocessing = preprocessing
+
+    def __getitem__(self, files: Sequence[Picture]) -> Decoded:
+        return decode(files, self._preprocessing)
 
 
-def stamps(files: Sequence[str], context: Context, look: Callable[[str], object] = stamp) -> str:
-    """A digest that changes when any of the files does."""
-    digest = hashlib.sha256()
-    for at in range(0, len(files), FILES_PER_TASK):
-        chunk = files[at : at + FILES_PER_TASK]
-        digest.update(ascii([(file, look(file)) for file in chunk]).encode())
-        context.advance(at, len(files))
-    return digest.hexdigest()
+def decode_all(
+    picture: Callable[[int], Picture],
+    count: int,
+    preprocessing: Preprocessing,
+    context: Context,
+    together: int = FILES_PER_TASK,
+) -> Iterator[Decoded]:
+    """`decode` of so many pictures at a time, on all of the job's cores.
+
+    Many pictures get processes: most of a small one's time goes to Python, where threads queue.
+    """
+    starts, decoder = range(0, count, together), _Decoder(preprocessing)
+    chunks = (list(map(picture, range(start, min(start + together, count)))) for start in starts)
+    workers = min(context.task.threads, count // PICTURES_PER_PROCESS)
+    decoded: Iterable[Any]
+    if workers > 1:
+        decoded = DataLoader(
+            decoder,
+            batch_size=None,
+            sampler=chunks,
+            num_workers=workers,
+            collate_fn=tuple,
+            multiprocessing_context="fork",
+            generator=torch.Generator(),
+        )
+    else:
+        decoded = prefetch(decoder.__getitem__, chunks, context.task.threads)
+    for start, each in zip(starts, decoded, strict=True):
+        context.advance(start, count)
+        yield each
 
 
 def cached_pictures(
@@ -114,16 +189,13 @@ def cached_pictures(
 ) -> Images:
     """For pictures from anywhere, such as a database. `version` must change when one does."""
 
-    def decode_from(start: int) -> tuple[np.ndarray, dict[int, str]]:
-        rows = range(start, min(start + FILES_PER_TASK, count))
-        return decode(list(map(picture, rows)), preprocessing)
-
     def build(folder: Path) -> None:
+        context.task.cache.make_room(count * math.prod(preprocessing.shape), f"{count:,} images")
         digest = hashlib.sha256()
         errors: dict[int, str] = {}
         # Written, not mapped: a full disk is then an error, not a SIGBUS.
         with open(folder / "pixels", "wb") as out:
-            decoded = context.each(decode_from, range(0, count, FILES_PER_TASK))
+            decoded = decode_all(picture, count, preprocessing, context)
             for number, (pixels, failed) in enumerate(decoded):
                 out.write(pixels.data)
                 digest.update(pixels.data)
@@ -136,8 +208,3 @@ def cached_pictures(
     mapped = np.memmap(folder / "pixels", np.uint8, "r", shape=(count, *preprocessing.shape))
     errors = {int(at): why for at, why in index["errors"].items()}
     return Images(np.asarray(mapped), errors, index["digest"])
-
-
-def cache_key(kind: str, *parts: object) -> str:
-    """A cache entry's name, from the repr of all that its content depends on."""
-    return f"{kind}-{hashlib.sha256(ascii(parts).encode()).hexdigest()[:32]}"

@@ -7,9 +7,10 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+from trainers.cache import cache_key
 from trainers.engine.context import Context
-from trainers.engine.images import cache_key, cached_pictures, stamps
-from trainers.files import Finder
+from trainers.engine.images import cached_pictures
+from trainers.engine.stamps import find_stamped
 from trainers.reid.listing import Entry, Listing
 
 
@@ -68,13 +69,13 @@ def read_crops(
     source = context.report.source(listing.name)
     for reason, example in listing.skipped:
         source.skip(reason, example)
-    find, start = Finder(root), len(f"{root}/")
-    files = [find(entry.file) for entry in listing.entries]
-    images = cached_pictures(files.__getitem__, len(files), stamps(files, context), resize, context)
+    files, version = find_stamped(root, [entry.file for entry in listing.entries], context)
+    images = cached_pictures(files.__getitem__, len(files), version, resize, context)
 
+    start = len(f"{root}/")
     kept: dict[str, tuple[Entry, int]] = {}
     for row, (listed, file) in enumerate(zip(listing.entries, files, strict=True)):
-        entry = listed._replace(file=file[start:])
+        entry = listed if listed.file == file[start:] else listed._replace(file=file[start:])
         if row in images.errors:
             source.skip("unreadable", f"{entry.file}: {images.errors[row]}")
         elif entry.file in kept:

@@ -160,11 +160,8 @@ def _announce(layout: Layout, trials: dict[Split, Trial], context: Context) -> N
     """What is too easy to miss in a report."""
     if layout.unused:
         context.notice(f"not using {', '.join(layout.unused)}")
-    for source in context.report.sources:
-        if counts := [f"{s.count} {why}" for why, s in source.skipped.items() if why != "junk"]:
-            context.notice(
-                f"{source.name}: skipped {', '.join(counts)}; data_report.json has examples"
-            )
+    for notice in context.report.notices("junk"):
+        context.notice(notice)
     trained = _earlier(context, "identities").union(_identities(trials, "train"))
     for split in trials:
         if split != "train" and (both := sorted(trained.intersection(_identities(trials, split)))):

@@ -4,6 +4,8 @@ Cosine and KISSME distances are squared Euclidean ones between transformed featu
 """
 
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Protocol
 
 import torch
@@ -34,7 +36,19 @@ class SquaredEuclidean:
     def __call__(self, queries: slice) -> Tensor:
         squares = self._query_squares[queries, None] + self._gallery_squares
         # In place, which autocast leaves at full precision.
-        return squares.addmm_(self._query[queries], self._gallery.T, alpha=-2).clamp_(min=0)
+        with _without_tf32():
+            return squares.addmm_(self._query[queries], self._gallery.T, alpha=-2).clamp_(min=0)
+
+
+@contextmanager
+def _without_tf32() -> Iterator[None]:
+    """Its ten bits would reorder near neighbours, whose distance is a small difference."""
+    before = torch.get_float32_matmul_precision()
+    torch.set_float32_matmul_precision("highest")
+    try:
+        yield
+    finally:
+        torch.set_float32_matmul_precision(before)
 
 
 def sort_keys(distances: Tensor) -> Tensor:

@@ -7,10 +7,10 @@ from functools import cached_property
 from pathlib import Path
 
 from trainers.errors import DataError
-from trainers.files import is_clutter
+from trainers.files import is_clutter, is_image
 from trainers.reid.config import ReidConfig
 from trainers.reid.listing import ROLES, Listing, Role, list_folder, list_msmt, simplest
-from trainers.reid.table import TABLE_SUFFIXES, Table, lists_images, names_image
+from trainers.reid.table import TABLE_SUFFIXES, Table, lists_images
 
 LAYOUTS = (
     "A folder of images for each identity, optionally under train/, val/, query/ and gallery/.",
@@ -65,7 +65,7 @@ class Folder:
     def inwards(self) -> Iterator["Folder"]:
         """This folder and, while it only wraps another, that one."""
         yield self
-        has_images = any(map(names_image, self.files))
+        has_images = any(map(is_image, self.files))
         if len(self.folders) == 1 and not has_images:
             inner = self.path / self.folders[0]
             # A link may lead back up.

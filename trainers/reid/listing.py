@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import lru_cache
 from itertools import filterfalse
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -67,6 +68,7 @@ class Listing:
             self.skipped.append(("outside the dataset", f"{where}: {entry.file!r}"))
 
 
+@lru_cache(4096)
 def simplest(name: str) -> str:
     """What spellings of one identity or camera have in common: 007 and 7, Ann and ann."""
     number = re.fullmatch(r"([0-9]+)(\.0+)?", name)
@@ -79,7 +81,7 @@ def list_folder(root: Path, folder: str, *, is_benchmark: bool) -> Listing:
     Elsewhere, names like a benchmark's give the cameras if all files have them.
     """
     listing = Listing(folder or root.name)
-    named = {name: BENCHMARK_NAME.match(os.path.basename(name)) for name in _images(root / folder)}
+    named = {name: BENCHMARK_NAME.match(name.rpartition("/")[2]) for name in _images(root / folder)}
     are_all_named = all(named.values())
     numbers: dict[str, str] = {}
     for name, match in named.items():

@@ -10,17 +10,18 @@ from pathlib import Path
 
 from trainers.config import Kind
 from trainers.errors import DataError
-from trainers.files import IMAGE_SUFFIXES, walk_images
+from trainers.files import require_dataset, require_images
 from trainers.reid.config import ReidConfig
 from trainers.reid.layout import Layout, find_layout, find_search
 from trainers.reid.listing import DISTRACTOR, Entry
 
 
 def check_dataset(kind: Kind, config: ReidConfig, dataset: Path | None) -> None:
-    if dataset is None:
-        raise DataError("name a dataset: a registered name or an absolute path")
+    dataset = require_dataset(dataset)
     if kind == "predict":
-        _check_prediction(config, dataset)
+        require_images(dataset)
+        if find_search(dataset):
+            require_plain_distance(config)
         return
     layout = find_layout(dataset, config)
     require_roles(layout, kind, config)
@@ -34,13 +35,6 @@ def check_dataset(kind: Kind, config: ReidConfig, dataset: Path | None) -> None:
             require_match("validation", pool, pool)
     if gallery := entries.get("gallery") or entries.get("unsplit"):
         require_match("test", entries.get("query", gallery), gallery)
-
-
-def _check_prediction(config: ReidConfig, dataset: Path) -> None:
-    if next(walk_images(dataset), None) is None:
-        raise DataError(f"the dataset holds no images ({', '.join(IMAGE_SUFFIXES)})")
-    if find_search(dataset):
-        require_plain_distance(config)
 
 
 def require_plain_distance(config: ReidConfig) -> None:

@@ -4,11 +4,10 @@ import csv
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import islice
 from pathlib import Path
 
 from trainers.errors import DataError
-from trainers.files import IMAGE_SUFFIXES, read_lines, read_start
+from trainers.files import IMAGE_SUFFIXES, is_image, read_rows, read_start
 from trainers.reid.listing import ROLES, Entry, Listing, Role, simplest
 from trainers.strict import suggest
 
@@ -23,6 +22,7 @@ HEADINGS = {
 }
 #: What spreadsheets and scripts write where they found nothing. It must not become an identity.
 NO_VALUE = re.compile(r"#[A-Z/0]+[!?]|#?N/A|NaN|nan|NULL|None")
+NUMBER = re.compile(r"\d{1,9}(\.0+|(\.\d+)?[eE]\+0\d)?")
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ class Table:
         """By the split column, or else by the file's name."""
         rows = dict(self._rows())
         # Such as a total, or units below the header.
-        remarks = [where for where, row in rows.items() if not names_image(row["path"])]
+        remarks = [where for where, row in rows.items() if not is_image(row["path"])]
         for where in remarks:
             del rows[where]
         if not rows:
@@ -73,24 +73,15 @@ class Table:
             if empty := [name for name in ("identity", *filled) if not row[name]]:
                 listings[role].skipped.append((f"with no {empty[0]}", where))
             else:
-                camera = simplest(row["camera"]) if "camera" in filled else None
+                camera = _camera(row["camera"]) if "camera" in filled else None
                 listings[role].add_listed(Entry(row["path"], row["identity"], camera), where)
         next(iter(listings.values())).skipped += [("with no image", where) for where in remarks]
         return listings
 
     def _rows(self) -> Iterator[tuple[str, dict[str, str]]]:
         """Each row's place in words, and its value in each column."""
-        lines = (f"{line}\n" for line in islice(read_lines(self.file), self.header_line, None))
-        # Strict, or a stray quote would swallow the rows after it.
-        reader = csv.reader(lines, delimiter=self.separator, skipinitialspace=True, strict=True)
-        while True:
-            where = f"{self.file.name} line {self.header_line + reader.line_num + 1}"
-            try:
-                cells = next(reader, None)
-            except csv.Error as error:
-                raise DataError(f"{where}: {error}; check its quotes") from None
-            if cells is None:
-                return
+        for number, cells in read_rows(self.file, self.separator, self.header_line + 1):
+            where = f"{self.file.name} line {number}"
             if any(map(str.strip, cells[len(self.headings) :])):
                 raise DataError(
                     f"{where} has more cells than the header; "
@@ -106,8 +97,9 @@ def _value(cells: list[str], at: int) -> str:
     return "" if NO_VALUE.fullmatch(value) else value
 
 
-def names_image(name: str) -> bool:
-    return name.lower().endswith(IMAGE_SUFFIXES)
+def _camera(cell: str) -> str:
+    """Another spelling of its number must not make another camera."""
+    return simplest(str(float(cell)) if NUMBER.fullmatch(cell) else cell)
 
 
 def lists_images(file: Path) -> bool:

@@ -4,10 +4,10 @@ import math
 from dataclasses import dataclass
 from functools import cache
 
+from trainers.cache import cache_key
 from trainers.config import Split
 from trainers.engine.context import Context
 from trainers.engine.data_report import Source
-from trainers.engine.images import cache_key
 from trainers.engine.mixing import Mixture, batch_counts
 from trainers.engine.trainer import Prepared
 from trainers.text_recognition.config import TextRecognitionConfig
@@ -15,7 +15,7 @@ from trainers.text_recognition.crops import Crops, Part, Store
 from trainers.text_recognition.index import Index
 from trainers.text_recognition.layout import Layout, Survey, require_labels
 from trainers.text_recognition.preprocessing import Resize
-from trainers.text_recognition.selection import Selection, Selector
+from trainers.text_recognition.selection import SPLIT_SETTINGS, Selection, Selector
 
 Indexes = dict[Split, list[Index]]
 
@@ -46,6 +46,8 @@ def prepare_data(config: TextRecognitionConfig, context: Context) -> Prepared[Da
             config, context, indexes["train"], scored, holds_out, dictionary
         ).select()
         facts = selection.facts
+        if holds_out and config.validation_share:
+            _warn_of_another_split(indexes["train"], config, context)
     else:
         assert context.weights
         facts = context.weights.about["facts"]
@@ -84,8 +86,25 @@ def _open_indexes(layout: Layout, config: TextRecognitionConfig, context: Contex
     is_lone = list(indexes) == ["train"] and "test" in wanted
     if is_lone and _labels_print(indexes["train"]) != trained_on:
         # Labels that the weights never saw, and nothing beside them, are a test set.
+        context.notice(
+            "the labels differ from those that the weights were trained on, so all are scored; "
+            "crops that are in both flatter the scores"
+        )
         return {"test": indexes["train"]}
     return indexes
+
+
+def _warn_of_another_split(
+    training: list[Index], config: TextRecognitionConfig, context: Context
+) -> None:
+    about = context.weights.about if context.weights else {}
+    if about.get("fingerprint", {}).get("train labels") == _labels_print(training):
+        changed = [key for key in SPLIT_SETTINGS if about["config"][key] != getattr(config, key)]
+        if changed:
+            context.notice(
+                f"the weights were trained on these labels with another {changed[0]}, so they may "
+                "have seen the held-out crops, which flatters the validation scores"
+            )
 
 
 def _open_stores(
@@ -142,16 +161,13 @@ def _mixture(
 
 
 def _announce(layout: Layout, context: Context) -> None:
-    """Data that is left out is too easy to miss in a report."""
     if layout.unused and context.task.kind == "train":
         context.notice(
             f"not using {', '.join(map(layout.name, layout.unused))}: the name tells no split; "
             "config.train_sources can name it"
         )
-    for source in context.report.sources:
-        if source.skipped:
-            counts = ", ".join(f"{each.count} {reason}" for reason, each in source.skipped.items())
-            context.notice(f"{source.name}: skipped {counts}; data_report.json has examples")
+    for notice in context.report.notices():
+        context.notice(notice)
 
 
 def _labels_print(indexes: list[Index]) -> str:

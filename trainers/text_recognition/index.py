@@ -13,10 +13,12 @@ from pathlib import Path
 
 import numpy as np
 
+from trainers.cache import cache_key
 from trainers.engine.columns import Strings, append_numbers, append_strings, map_numbers
 from trainers.engine.context import Context
 from trainers.engine.data_report import Source
-from trainers.engine.images import FILES_PER_TASK, Picture, cache_key, stamp, stamps
+from trainers.engine.images import Picture
+from trainers.engine.stamps import FILES_PER_TASK, find_stamped, stamp, stamps
 from trainers.files import Finder
 from trainers.text_recognition.formats.database import DATA_FILE, Database
 from trainers.text_recognition.formats.doctr import read_label_object
@@ -28,7 +30,7 @@ from trainers.text_recognition.layout import Layout
 from trainers.text_recognition.search import Origin
 
 #: Part of the cache key: raise it when reading changes.
-INDEX_VERSION = 1
+CACHE_VERSION = 1
 ENTRIES_PER_WRITE = 50_000
 ILLEGIBLE = "###"
 CONTROL = re.compile("[\x00-\x1f\x7f\ud800-\udfff]")
@@ -45,7 +47,7 @@ class Index:
         self._database: Database | None = None
         entries, self._image_root, version = self._open()
         places = origin, self._root, self._image_root
-        self.key = cache_key("labels", INDEX_VERSION, places, version)
+        self.key = cache_key("labels", CACHE_VERSION, places, version)
         folder = context.cached(self.key, lambda folder: self._write(entries, folder))
         self.labels, self.numbers = Strings(folder / "labels"), map_numbers(folder / "numbers")
         #: Relative to the dataset; a database has none.
@@ -79,7 +81,7 @@ class Index:
             (folder / "names.json").write_text(json.dumps(first_names(read(origin.path))))
 
         # Even the first entries can take reading the whole file: JSON, or telling quotes apart.
-        folder = context.cached(cache_key("names", INDEX_VERSION, origin, stamped), write_names)
+        folder = context.cached(cache_key("names", CACHE_VERSION, origin, stamped), write_names)
         names = json.loads((folder / "names.json").read_text())
         images = origin.images or find_image_root(origin, names, self._root)
         return read(origin.path), images, stamped
@@ -171,9 +173,4 @@ class Index:
         """Changes when any picture does. For files, that takes a look at each."""
         if not self.images:
             return self.key
-        root = str(self._root)
-        return root + stamps(
-            list(self.images),
-            self._context,
-            lambda name: stamp(f"{root}/{name}") or stamp(self._find(name)),
-        )
+        return find_stamped(self._root, list(self.images), self._context)[1]

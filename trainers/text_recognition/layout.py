@@ -2,12 +2,12 @@
 
 import os
 from dataclasses import dataclass, field
-from itertools import combinations, takewhile
+from itertools import product, takewhile
 from pathlib import Path
 
 from trainers.config import Kind, Split
 from trainers.errors import DataError
-from trainers.files import IMAGE_SUFFIXES, Finder, inside, unwrap, walk_images
+from trainers.files import locate, require_dataset, require_images, unwrap
 from trainers.text_recognition.config import SourceConfig, TextRecognitionConfig
 from trainers.text_recognition.formats.dictionary import read_dictionary
 from trainers.text_recognition.formats.lists import LabelList
@@ -74,7 +74,7 @@ class Survey:
         """The characters of the dictionary that the config names, or else of the dataset's own."""
         named = self._config.dictionary
         if named:
-            file = self._place(named, "dictionary")
+            file = locate(self._dataset, named, "dictionary")
             if not file.is_file():
                 raise DataError(f"{named!r} is not a file", "config.dictionary")
             return read_dictionary(file)
@@ -89,18 +89,9 @@ class Survey:
             )
         return read_dictionary(found[0]) if found else None
 
-    def _place(self, name: str, key: str) -> Path:
-        if relative := inside(name):
-            for folder in self._root, self._dataset:
-                if (place := Path(Finder(folder)(relative))).exists():
-                    return place if place.is_relative_to(self._root) else self._root
-        raise DataError(
-            f"the dataset holds no {name!r}; give a path relative to its folder", f"config.{key}"
-        )
-
     def _named(self, source: SourceConfig, key: str) -> list[Origin]:
-        place = self._place(source.path, key)
-        images = self._place(source.image_root, key) if source.image_root else None
+        place = locate(self._dataset, source.path, key)
+        images = locate(self._dataset, source.image_root, key) if source.image_root else None
         if place.is_file():
             return [Origin.of_file(place, images)]
         found = list(self._search.origins(place)) if place.is_dir() else []
@@ -126,16 +117,17 @@ class Survey:
 
 def _refuse_rivals(origins: list[Origin], split: str, layout: Layout) -> None:
     """Sources in folders of their own are pooled. Two that share one may hold the same crops."""
-
-    def are_rivals(*pair: Origin) -> bool:
-        one, other = (each.path.parent if each.is_file else each.path for each in pair)
-        nested = one.is_relative_to(other) or other.is_relative_to(one)
-        return nested and any(each.is_file for each in pair)
-
-    if not any(each.is_file for each in origins):
-        return
-    for pair in combinations(origins, 2):
-        if are_rivals(*pair):
+    by_folder: dict[Path, list[Origin]] = {}
+    for each in origins:
+        by_folder.setdefault(each.path.parent if each.is_file else each.path, []).append(each)
+    around = (
+        (outer, inner)
+        for folder, inners in by_folder.items()
+        for above in (folder, *folder.parents)
+        for outer, inner in product(by_folder.get(above, []), inners)
+    )
+    for pair in around:
+        if pair[0] is not pair[1] and any(each.is_file for each in pair):
             raise DataError(
                 f"several sources could be the {split} data ({', '.join(map(layout.name, pair))}); "
                 f"name one or more in config.{split}_sources",
@@ -144,11 +136,9 @@ def _refuse_rivals(origins: list[Origin], split: str, layout: Layout) -> None:
 
 
 def check_dataset(kind: Kind, config: TextRecognitionConfig, dataset: Path | None) -> None:
-    if dataset is None:
-        raise DataError("name a dataset: a registered name or an absolute path")
+    dataset = require_dataset(dataset)
     if kind == "predict":
-        if next(walk_images(dataset), None) is None:
-            raise DataError(f"the dataset holds no images ({', '.join(IMAGE_SUFFIXES)})")
+        require_images(dataset)
         return
     survey = Survey(dataset, config)
     layout = survey.layout()

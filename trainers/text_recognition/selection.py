@@ -13,10 +13,10 @@ from typing import Any
 
 import numpy as np
 
+from trainers.cache import cache_key
 from trainers.engine.columns import append_numbers, map_numbers
 from trainers.engine.context import Context
 from trainers.engine.data_report import Source
-from trainers.engine.images import cache_key
 from trainers.engine.splits import hold_out
 from trainers.engine.trainer import Facts
 from trainers.files import plain
@@ -26,8 +26,10 @@ from trainers.text_recognition.index import Index
 from trainers.text_recognition.policy import Policy
 
 #: Part of the cache key: raise it when the policy or the facts change.
-SELECTION_VERSION = 1
-#: The settings that the outcome depends on.
+CACHE_VERSION = 1
+#: The settings that decide what is held out.
+SPLIT_SETTINGS = "split_seed", "validation_share", "validation_limit", "usage_ratio"
+#: All that the outcome depends on.
 SETTINGS = {
     "network",
     "image_height",
@@ -36,10 +38,7 @@ SETTINGS = {
     "use_space_char",
     "unknown_characters",
     "max_length",
-    "usage_ratio",
-    "validation_share",
-    "validation_limit",
-    "split_seed",
+    *SPLIT_SETTINGS,
 }
 
 
@@ -73,7 +72,7 @@ class Selector:
         context = self.context
         key = cache_key(
             "selection",
-            SELECTION_VERSION,
+            CACHE_VERSION,
             self.config.model_dump(include=SETTINGS),
             [[each.key for each in group] for group in (self.training, self.scored)],
             (self.holds_out, self.dictionary, context.task.kind, self._inherited),

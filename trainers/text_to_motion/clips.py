@@ -3,6 +3,7 @@
 import hashlib
 import json
 import math
+import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,8 +11,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from trainers.cache import cache_key
 from trainers.engine.context import Context
-from trainers.engine.images import cache_key, stamp, stamps
+from trainers.engine.stamps import stamp, stamps
 from trainers.errors import DataError
 from trainers.files import Finder, inside, read_lines, shown
 from trainers.text_to_motion.captions import Caption, parse_line
@@ -19,7 +21,7 @@ from trainers.text_to_motion.features import map_array
 from trainers.text_to_motion.layout import Layout
 from trainers.text_to_motion.skeletons import LONGEST_CLIP, Skeleton
 
-CACHE_VERSION = 1
+CACHE_VERSION = 2
 FRAMES_FILE, INDEX_FILE = "frames.float32", "index.json"
 MISSING = "missing file"
 
@@ -32,6 +34,8 @@ class Item:
     #: (frames, features)
     motion: np.ndarray
     captions: list[Caption]
+    #: Of the whole clip's features, whatever it is called.
+    mark: str = ""
 
     def caption(self, draw: float) -> Caption:
         return self.captions[int(draw * len(self.captions))]
@@ -78,8 +82,10 @@ def read_clips(
         frames = np.asarray(np.memmap(folder / FRAMES_FILE, np.float32, "r"))
         frames = frames.reshape(-1, skeleton.features)
         items = [
-            Item(id, frames[start:stop], [Caption(*each) for each in captions])
-            for id, start, stop, captions in index["items"]
+            Item(id, frames[start:stop], [Caption(*each) for each in captions], mark)
+            for (id, start, stop, captions), mark in zip(
+                index["items"], index["marks"], strict=True
+            )
         ]
     return Clips(items, [Skip(*each) for each in index["skips"]], index["digest"])
 
@@ -94,7 +100,7 @@ class _Packer:
         self._skips: list[Skip] = []
 
     def pack(self, ids: list[str], folder: Path, context: Context) -> None:
-        items, offset, digest = [], 0, hashlib.sha256()
+        items, marks, offset, digest = [], [], 0, hashlib.sha256()
         with open(folder / FRAMES_FILE, "wb") as out:
             for done, id in enumerate(ids):
                 context.advance(done, len(ids))
@@ -104,12 +110,13 @@ class _Packer:
                     self._skips.append(Skip(id, *error.args))
                     continue
                 items += [(id, offset + at.start, offset + at.stop, each) for at, each in parts]
+                marks += [f"{zlib.crc32(motion):08x}{len(motion):02x}"] * len(parts)
                 offset += len(motion)
                 out.write(motion.data)
                 digest.update(motion.data)
         digest.update(json.dumps(items).encode())
         index = {"items": items, "skips": self._skips, "digest": digest.hexdigest()[:12]}
-        (folder / INDEX_FILE).write_text(json.dumps(index))
+        (folder / INDEX_FILE).write_text(json.dumps(index | {"marks": marks}))
 
     def _read(self, id: str) -> tuple[np.ndarray, list[tuple[range, list[Caption]]]]:
         if not (files := self._files.of(id)):

@@ -1,19 +1,23 @@
 """A dataset's splits and statistics, as both trainers use them."""
 
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
 
+import numpy as np
+
+from trainers.cache import cache_key
 from trainers.config import Split
 from trainers.engine.context import Context
-from trainers.engine.images import stamp
-from trainers.engine.splits import hold_out
+from trainers.engine.splits import History
+from trainers.engine.stamps import stamp
 from trainers.engine.trainer import Facts
 from trainers.errors import DataError
 from trainers.files import inside, plain, write_json_lines
 from trainers.protocol import Artifact
-from trainers.text_to_motion.clips import MISSING, ClipFiles, Item, Skip, read_clips
+from trainers.text_to_motion.clips import CACHE_VERSION, MISSING, ClipFiles, Item, Skip, read_clips
 from trainers.text_to_motion.config import MotionConfig
 from trainers.text_to_motion.features import Scaling, map_array
 from trainers.text_to_motion.layout import LISTS, Layout
@@ -27,7 +31,7 @@ SKIPPED_FILE = "skipped.jsonl"
 @dataclass(frozen=True)
 class Motions:
     splits: dict[Split, list[Item]]
-    #: mean, std, feat_bias and fps.
+    #: mean, std, feat_bias, fps and the History.
     facts: Facts
     fingerprint: dict[str, str]
 
@@ -39,9 +43,12 @@ def read_motions(config: MotionConfig, context: Context) -> Motions:
         splits = reader.splits()
     finally:
         reader.report_skips()
+    for split, items in splits.items():
+        reader.history.warn(split, [item.mark for item in items])
     context.report.splits = {split: len(items) for split, items in splits.items()}
     facts = reader.scaling(splits.get("train", [])).as_facts()
     facts |= {"feat_bias": config.feat_bias, "fps": reader.fps}
+    facts |= reader.history.facts(item.mark for item in splits.get("train", []))
     return Motions(splits, facts, reader.fingerprint)
 
 
@@ -56,6 +63,7 @@ class _Reader:
         self._skips: list[dict[str, str]] = []
         self.fps = config.fps or self._skeleton.fps
         self.fingerprint: dict[str, str] = {}
+        self.history = History(context)
 
     def _find_skeleton(self) -> Skeleton:
         found = (each for id in chain(*self._ids.values()) for each in self._files.of(id)[:1])
@@ -84,6 +92,11 @@ class _Reader:
             splits["train"] = self._read("train")
             if holding_out:
                 splits["train"], splits["validation"] = self._hold_out(splits["train"])
+        if wanted == ["validation"] and self.history.trained and splits.get("validation") == []:
+            raise DataError(
+                "the weights were trained on all of these clips; "
+                "set config.split to train to score them all the same"
+            )
         if not any(map(splits.get, wanted)):
             raise DataError(f"the dataset has no {wanted[0]} split; set config.split to one it has")
         return {split: splits[split] for split in wanted if splits.get(split)}
@@ -126,11 +139,14 @@ class _Reader:
 
     def _hold_out(self, items: list[Item]) -> tuple[list[Item], list[Item]]:
         """A clip's parts and its mirrored copy `M<id>` stay on its side."""
-        takes = sorted({_take(item.id) for item in items})
-        held = {takes[at] for at in hold_out(len(takes), self._config)[1]}
+        takes: dict[str, list[Item]] = {}
+        for item in items:
+            takes.setdefault(_take(item.id), []).append(item)
+        marks = {take: [item.mark for item in takes[take]] for take in sorted(takes)}
+        held = {item.id for take in self.history.hold_out(marks) for item in takes.get(take, [])}
         return (
-            [item for item in items if _take(item.id) not in held],
-            [item for item in items if _take(item.id) in held],
+            [item for item in items if item.id not in held],
+            [item for item in items if item.id in held],
         )
 
     def report_skips(self) -> None:
@@ -157,8 +173,21 @@ class _Reader:
             f"the dataset has no {'Std' if layout.mean else 'Mean'}.npy, "
             "so the mean and deviation are computed from the training clips"
         )
-        motions = self._context.each(lambda item: item.motion, training)
-        return Scaling.measure(motions, skeleton).biased(feat_bias)
+        return self._measured(training).biased(feat_bias)
+
+    def _measured(self, training: list[Item]) -> Scaling:
+        def motions() -> Iterator[np.ndarray]:
+            for done, item in enumerate(training):
+                self._context.advance(done, len(training))
+                yield item.motion
+
+        def build(folder: Path) -> None:
+            scaling = Scaling.measure(motions(), self._skeleton)
+            np.save(folder / "scaling.npy", [scaling.mean, scaling.std])
+
+        ids = [item.id for item in training]
+        key = cache_key("scaling", CACHE_VERSION, self.fingerprint["train"], ids)
+        return Scaling(*np.load(self._context.cached(key, build) / "scaling.npy"))
 
 
 def _take(id: str) -> str:

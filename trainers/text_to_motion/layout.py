@@ -7,7 +7,7 @@ from pathlib import Path
 
 from trainers.config import Kind, Split
 from trainers.errors import DataError
-from trainers.files import Finder, is_clutter, read_lines, unwrap
+from trainers.files import Finder, is_clutter, read_lines, require_dataset, unwrap
 
 LAYOUTS = (
     "HumanML3D or KIT-ML: new_joint_vecs/<id>.npy and texts/<id>.txt, with a caption a line.",
@@ -62,9 +62,7 @@ class Layout:
 
 
 def check_clips(kind: Kind, dataset: Path | None) -> None:
-    if dataset is None:
-        raise DataError("name a dataset: a registered name or an absolute path")
-    layout = Layout.find(dataset)
+    layout = Layout.find(require_dataset(dataset))
     for split, file in layout.lists.items():
         if kind == "train" and not layout.ids(split):
             raise DataError(f"{file.name} lists no clips; fill it or remove it")

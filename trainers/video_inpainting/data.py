@@ -4,30 +4,30 @@ import hashlib
 import math
 import zlib
 from collections.abc import Iterable
-from dataclasses import dataclass
-from itertools import islice
+from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 
+from trainers.cache import cache_key
 from trainers.config import Split
 from trainers.engine.batches import cut
 from trainers.engine.context import Context
-from trainers.engine.images import stamp
-from trainers.engine.splits import hold_out
-from trainers.engine.trainer import Prepared
+from trainers.engine.splits import History
+from trainers.engine.stamps import stamp, stamps
+from trainers.engine.trainer import Facts, Prepared
 from trainers.errors import DataError
 from trainers.files import plain
 from trainers.video_inpainting.config import LONGEST_SHOT, ClipConfig
+from trainers.video_inpainting.flow.halving import StoredFlows
 from trainers.video_inpainting.footage import check_mask_count
 from trainers.video_inpainting.layout import Layout, find_layout
 from trainers.video_inpainting.listing import Video
 from trainers.video_inpainting.media.blobs import random_masks
 from trainers.video_inpainting.media.masks import read_masks, stretched
-from trainers.video_inpainting.store import Store, Stored
+from trainers.video_inpainting.store import ANTIALIASED, CACHE_VERSION, Store, Stored
 
 MOST_HELD_OUT = 32
-#: The fact that says which videos a model has seen.
-TRAINED_ON = "trained_on"
 
 
 @dataclass(frozen=True)
@@ -44,8 +44,8 @@ class Shot:
         return self.stored.pixels[self.frames.start : self.frames.stop]
 
     @property
-    def flows(self) -> np.ndarray:
-        return self.stored.flows[self.frames.start : self.frames.stop - 1]
+    def flows(self) -> StoredFlows:
+        return self.stored.flows(self.frames)
 
     def holes(self) -> np.ndarray:
         """(frames, height, width). Random ones depend on the video's name alone."""
@@ -54,10 +54,10 @@ class Shot:
             name = ascii(plain(self.stored.video.name)).encode()
             rng = np.random.default_rng((zlib.crc32(name), first))
             return random_masks(range(len(self.frames)), height, width, rng)
-        masks = read_masks(self.masks)
-        if len(self.masks.images) > 1:
-            masks = islice(masks, first, self.frames.stop)
-        sized = np.stack([stretched(mask, (width, height)) for mask in masks])
+        masks = self.masks
+        if len(masks.images) > 1:
+            masks = replace(masks, images=masks.images[first : self.frames.stop])
+        sized = np.stack([stretched(mask, (width, height)) for mask in read_masks(masks)])
         return np.broadcast_to(sized, (len(self.frames), height, width))
 
 
@@ -77,31 +77,29 @@ def prepare_data(config: ClipConfig, context: Context) -> Prepared[Data]:
     videos: dict[Split, list[Stored]] = {}
     fingerprint = {"flow": store.flow_source}
     about = context.weights.about if context.weights and not training else {}
-    trained = set(about.get("facts", {}).get(TRAINED_ON, "").split())
-    for split in _needed(layout, config, training):
-        stored = store.add_flows(store.decode(layout.splits[split]))
+    history = History(context)
+    needed = {split: layout.splits[split] for split in _needed(layout, config, training)}
+    for split, stored in store.fill(needed).items():
         fingerprint |= {f"{split} videos": _names(stored), f"{split} pixels": _pixels(stored)}
         unsplit = not layout.splits["test"] and not layout.splits["validation"]
         is_new = about.get("fingerprint", {}).get("train videos") != _names(stored)
         if not training and unsplit and is_new:
             split = config.split or "test"
-            stored = stored if split == "train" else _unseen(stored, trained, context)
+            stored = stored if split == "train" else _unseen(stored, history.trained, context)
         elif split == "train":
             stored = _not_scored(stored, videos, context)
         videos[split] = _usable(stored, split, config, context)
     if "train" in videos and not layout.splits["validation"]:
-        videos["train"], videos["validation"] = _divided(videos["train"], trained, config)
+        videos["train"], videos["validation"] = _divided(videos["train"], history)
+    for split, stored in videos.items():
+        history.warn(split, list(map(_mark, stored)))
     shots = {str(split): _shots(each, layout) for split, each in videos.items() if each}
     context.report.splits = {split: len(each) for split, each in shots.items()}
     if scored := [shot for shot in shots.get("test", []) if shot.masks]:
-        # Reading them now also finds a bad one before the training, not after it.
-        holes = context.each(
-            lambda shot: hashlib.sha256(shot.holes().tobytes()).hexdigest(), scored
-        )
-        fingerprint["test masks"] = _combined(holes)
-    facts = {"flow_estimator": store.flow_source}
+        fingerprint["test masks"] = _holes(scored, context)
+    facts: Facts = {"flow_estimator": store.flow_source, ANTIALIASED: store.antialiased}
     if training:
-        facts[TRAINED_ON] = " ".join(map(_identity, videos["train"]))
+        facts |= history.facts(map(_mark, videos["train"]))
     return Prepared(Data(shots, store.flow_source), facts, frozenset(shots), fingerprint)
 
 
@@ -116,14 +114,14 @@ def _needed(layout: Layout, config: ClipConfig, training: bool) -> list[Split]:
     return [split for split in present if config.split is None or split == "train"][:1]
 
 
-def _identity(stored: Stored) -> str:
+def _mark(stored: Stored) -> str:
     """The same at any image size, and in a copy of the dataset."""
     size, *_ = stamp(stored.video.files[0]) or (0,)
     return _combined([f"{stored.video.name!a} {stored.frames} {size}"])[:10]
 
 
 def _unseen(videos: list[Stored], trained: set[str], context: Context) -> list[Stored]:
-    unseen = [each for each in videos if _identity(each) not in trained]
+    unseen = [each for each in videos if _mark(each) not in trained]
     if not unseen:
         raise DataError(
             "the weights were trained on all of these videos; "
@@ -147,17 +145,15 @@ def _not_scored(
     return [each for each in videos if each.digest not in scored]
 
 
-def _divided(
-    pool: list[Stored], trained: set[str], config: ClipConfig
-) -> tuple[list[Stored], list[Stored]]:
-    """To train and to validate on. An evaluation divides them as its weights' training did."""
-    # Copies of a video stay together.
-    digests = list(dict.fromkeys(each.digest for each in pool))
-    kept = {each.digest for each in pool if trained and _identity(each) in trained}
-    kept = kept or {digests[at] for at in hold_out(len(digests), config, MOST_HELD_OUT)[0]}
+def _divided(pool: list[Stored], history: History) -> tuple[list[Stored], list[Stored]]:
+    """To train and to validate on. Copies of a video stay together."""
+    copies: dict[str, list[str]] = {}
+    for each in pool:
+        copies.setdefault(each.digest, []).append(_mark(each))
+    held = history.hold_out(copies, MOST_HELD_OUT)
     return (
-        [each for each in pool if each.digest in kept],
-        [each for each in pool if each.digest not in kept],
+        [each for each in pool if each.digest not in held],
+        [each for each in pool if each.digest in held],
     )
 
 
@@ -205,6 +201,20 @@ def _shots(videos: list[Stored], layout: Layout) -> list[Shot]:
         for part in cut(each.frames, math.ceil(each.frames / LONGEST_SHOT)):
             shots.append(Shot(each, range(part.start, part.stop), masks))
     return shots
+
+
+def _holes(shots: list[Shot], context: Context) -> str:
+    """Reading the masks now also finds a bad one before the training, not after it."""
+
+    def build(folder: Path) -> None:
+        holes = context.each(lambda shot: hashlib.sha256(shot.holes().tobytes()).hexdigest(), shots)
+        (folder / "digest").write_text(_combined(holes))
+
+    sequences = dict.fromkeys(shot.masks for shot in shots if shot.masks)
+    version = stamps([file for masks in sequences for file in masks.files], context)
+    sizes = [(shot.frames, shot.stored.height, shot.stored.width) for shot in shots]
+    key = cache_key("video-masks", CACHE_VERSION, version, sizes)
+    return (context.cached(key, build) / "digest").read_text()
 
 
 def _pixels(videos: list[Stored]) -> str:

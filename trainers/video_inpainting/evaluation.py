@@ -32,7 +32,7 @@ def protocol(interpolation: str) -> Settings:
 
 def load_frames(shot: Shot, dilation: int, device: torch.device) -> list[Frame]:
     masks = np.stack([dilated(mask, dilation) for mask in shot.holes()])
-    flows = np.concatenate([shot.flows[:1], shot.flows])
+    flows = np.concatenate([shot.flows[:1], shot.flows[:]])
     arrays = (torch.from_numpy(each).to(device) for each in (shot.pixels.copy(), masks, flows))
     return list(map(Frame, *arrays))
 

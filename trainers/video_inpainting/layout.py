@@ -1,7 +1,5 @@
 """Which videos of a dataset serve which split, and where their masks and flows lie."""
 
-import json
-import os
 import re
 from collections import defaultdict
 from collections.abc import Iterator
@@ -12,11 +10,11 @@ from trainers.config import Kind, Split
 from trainers.errors import DataError
 from trainers.files import (
     IMAGE_SUFFIXES,
-    Finder,
-    inside,
-    open_text,
+    locate,
     plain,
+    read_json,
     read_lines,
+    require_dataset,
     shown,
     unwrap,
 )
@@ -58,8 +56,7 @@ class Layout:
 
 
 def check_dataset(kind: Kind, config: ClipConfig, dataset: Path | None) -> None:
-    if dataset is None:
-        raise DataError("name a dataset of videos")
+    dataset = require_dataset(dataset)
     if kind == "predict":
         find_footage(dataset)
         return
@@ -88,14 +85,8 @@ def find_layout(dataset: Path, config: ClipConfig) -> Layout:
 
 
 def _video_root(dataset: Path, config: ClipConfig) -> Path:
-    root = unwrap(dataset)
-    if not config.video_root:
-        return root
-    if relative := inside(config.video_root):
-        for start in root, dataset:
-            if os.path.isdir(found := Path(Finder(start)(relative))):
-                return found if found.is_relative_to(root) else root
-    raise DataError(f"the dataset has no folder {config.video_root!r}", "config.video_root")
+    name = config.video_root
+    return locate(dataset, name, "video_root") if name else unwrap(dataset)
 
 
 def _videos_in(folder: Folder) -> list[Video]:
@@ -206,11 +197,7 @@ def _read_list(file: Path, known: dict[str, list[Video]]) -> Iterator[str]:
 def _entries(file: Path) -> list[str]:
     if file.suffix.lower() == ".txt":
         return list(read_lines(file))
-    try:
-        with open_text(file, "strict") as opened:
-            names = json.load(opened)
-    except ValueError as error:
-        raise DataError(f"{shown(file)} is not valid JSON: {error}") from None
+    names = read_json(file)
     if not isinstance(names, dict | list) or not all(isinstance(name, str) for name in names):
         raise DataError(f'{shown(file)} should name videos, as in {{"bear": 82}} or ["bear"]')
     return list(names)

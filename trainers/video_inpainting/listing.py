@@ -43,9 +43,8 @@ class Video:
 
     @property
     def files(self) -> list[str]:
-        return [f"{self.root / self.path}/{name}" for name in self.images] or [
-            str(self.root / self.path)
-        ]
+        place = str(self.root / self.path)
+        return [f"{place}/{name}" for name in self.images] or [place]
 
     def shown(self, frame: int) -> str:
         """A frame's place, for a message."""

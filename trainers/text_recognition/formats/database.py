@@ -1,6 +1,7 @@
 """The LMDB layout of clovaai's benchmark, which PARSeq and most later work share."""
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import lmdb
@@ -32,14 +33,25 @@ class Database:
     def close(self) -> None:
         self._environment.close()
 
+    @contextmanager
+    def _reading(self) -> Iterator[lmdb.Transaction]:
+        """A damaged page shows only when it is read."""
+        try:
+            with self._environment.begin() as reading:
+                yield reading
+        except lmdb.Error as error:
+            raise DataError(
+                f"the LMDB {self._name} is damaged ({error}); copy its {DATA_FILE} again"
+            ) from None
+
     def image(self, record: int) -> bytes:
         """Empty if there is none."""
-        with self._environment.begin() as reading:
+        with self._reading() as reading:
             return bytes(reading.get(b"image-%09d" % record) or b"")
 
     def __iter__(self) -> Iterator[Entry | Flaw]:
         """The labels lie together in key order, so this touches no image."""
-        with self._environment.begin() as reading:
+        with self._reading() as reading:
             stated = bytes(reading.get(b"num-samples") or b"").strip()
             if not stated.isdigit() or int(stated) > self._environment.stat()["entries"]:
                 raise DataError(

@@ -48,16 +48,19 @@ def sniff(file: Path) -> Dialect | None:
         for line in lines.values()
         if (column := _image_column(line, separator)) is not None
     )
-    if not votes:
+    likely = [each for each, n in votes.most_common() if 2 * n >= len(lines) - LINES_BEFORE_ENTRIES]
+    if not likely:
         return None
-    (separator, column), count = votes.most_common(1)[0]
-    if 2 * count < len(lines) - LINES_BEFORE_ENTRIES:
-        return None
+    # Labels before the image's column may hold another separator, but the header does not.
+    first = next((n for n, line in lines.items() if re.search(rf"{SUFFIX}\b", line)), 1)
+    top = [line for n, line in lines.items() if n < first]
+    separator, column = max(
+        likely, key=lambda each: any(_is_header(_cells(line, each[0])) for line in top)
+    )
     entries = {n: line for n, line in lines.items() if _image_column(line, separator) == column}
     above = {n: _cells(line, separator) for n, line in lines.items() if n < min(entries)}
     # Titles and the header are passed over. A flawed line among them must still be reported.
     headers = [n for n, cells in above.items() if _is_header(cells)]
-    first = next(n for n, line in lines.items() if re.search(rf"{SUFFIX}\b", line))
     first = headers[-1] + 1 if headers else first
     if separator == " ":
         mjsynth = 2 * sum(map(_is_mjsynth, entries.values())) > len(entries)
@@ -105,7 +108,8 @@ def _is_header(cells: list[str]) -> bool:
 
 
 def _image_column(line: str, separator: str) -> int | None:
-    cells = line.strip(" ").split(separator)
+    is_quoted = '"' in line and separator != " "
+    cells = _cells(line, separator) if is_quoted else line.strip(" ").split(separator)
     column = next((at for at, cell in enumerate(cells) if NAMES_IMAGE.search(cell)), None)
     if column is None or len(cells) == 1:
         return None

@@ -1,12 +1,11 @@
 """docTR's labels.json: an object from an image's name to its label."""
 
-import json
 import re
 from collections.abc import Iterator
 from pathlib import Path
 
 from trainers.errors import DataError
-from trainers.files import read_lines, read_start, shown
+from trainers.files import read_json, read_start, shown
 from trainers.text_recognition.formats.dialect import SUFFIX
 from trainers.text_recognition.formats.entries import Entry, Flaw
 
@@ -18,13 +17,7 @@ def is_label_object(file: Path) -> bool:
 
 
 def read_label_object(file: Path) -> Iterator[Entry | Flaw]:
-    try:
-        # A label typed as a number keeps its digits.
-        pairs = json.loads(
-            "\n".join(read_lines(file)), object_pairs_hook=tuple, parse_int=str, parse_float=str
-        )
-    except json.JSONDecodeError as error:
-        raise DataError(f"{shown(file)} line {error.lineno} is not JSON: {error.msg}") from None
+    pairs = read_json(file, object_pairs_hook=tuple)
     if not isinstance(pairs, tuple):
         raise DataError(f'{shown(file)} should be a JSON object such as {{"1.png": "label"}}')
     for number, (name, label) in enumerate(pairs, 1):

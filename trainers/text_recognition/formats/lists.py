@@ -1,6 +1,5 @@
 """Label lists: gt.txt, PaddleOCR, EasyOCR, ICDAR, MJSynth and what spreadsheets export."""
 
-import csv
 import json
 import re
 from collections.abc import Iterator
@@ -10,7 +9,7 @@ from itertools import islice
 from pathlib import Path
 
 from trainers.errors import DataError
-from trainers.files import read_lines, shown
+from trainers.files import read_lines, read_rows, shown
 from trainers.text_recognition.formats.dialect import MJSYNTH_NAME, SUFFIX, is_blank, sniff
 from trainers.text_recognition.formats.entries import Entry, Flaw
 
@@ -37,34 +36,20 @@ class LabelList:
     def __iter__(self) -> Iterator[Entry | Flaw]:
         return self._table() if self._dialect.columns else self._two_parts()
 
-    def _lines(self) -> Iterator[str]:
-        return islice(read_lines(self._file), self._dialect.first_line - 1, None)
-
     def _table(self) -> Iterator[Entry | Flaw]:
         dialect = self._dialect
         assert dialect.columns
         image, label = dialect.columns
-        lines = (f"{line}\n" for line in self._lines())
-        # Strict, or one stray quote would swallow the rows after it.
-        rows = csv.reader(lines, delimiter=dialect.separator, skipinitialspace=True, strict=True)
-        number = dialect.first_line
-        try:
-            for cells in rows:
-                text = dialect.separator.join(cells)
-                if is_blank(text):
-                    pass
-                elif len(cells) <= max(image, label):
-                    yield Flaw(number, NO_ENTRY, text)
-                elif any(map(str.strip, cells[dialect.width :])):
-                    yield Flaw(number, "with more columns than the others", text)
-                else:
-                    yield number, _images(cells[image].strip()), cells[label]
-                number = dialect.first_line + rows.line_num
-        except csv.Error as error:
-            raise DataError(
-                f"{shown(self._file)} line {number} has a stray quote ({error}); put the cell in "
-                "quotes, and double those in it"
-            ) from None
+        for number, cells in read_rows(self._file, dialect.separator, dialect.first_line):
+            text = dialect.separator.join(cells)
+            if is_blank(text):
+                continue
+            if len(cells) <= max(image, label):
+                yield Flaw(number, NO_ENTRY, text)
+            elif any(map(str.strip, cells[dialect.width :])):
+                yield Flaw(number, "with more columns than the others", text)
+            else:
+                yield number, _images(cells[image].strip()), cells[label]
 
     def _parts(self) -> Iterator[tuple[int, str | None, str]]:
         """Each line's number, and what stands before and after its separator."""
@@ -73,7 +58,8 @@ class LabelList:
         path = r"[^\t]*" if separator == "\t" else rf'.+?{SUFFIX}"? *?'
         split = re.compile(rf"({path}){re.escape(separator)}(.*)").fullmatch
         pending: tuple[int, str | None, str] | None = None
-        for number, line in enumerate(self._lines(), self._dialect.first_line):
+        lines = enumerate(read_lines(self._file), 1)
+        for number, line in islice(lines, self._dialect.first_line - 1, None):
             match = split(line)
             if is_blank(line):
                 continue

@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 import torch
 
+from trainers.cache import cache_key
 from trainers.engine.batches import Batch
 from trainers.engine.context import Context
-from trainers.engine.images import cache_key, stamps
+from trainers.engine.stamps import stamps
 from trainers.errors import JobError
 from trainers.text_to_motion.importing import read_checkpoint
 from trainers.text_to_motion.published import files_of, find_run

@@ -6,6 +6,8 @@ from pathlib import Path
 import cv2
 import numpy as np
 
+from trainers.engine.images import check_size
+
 HEADER = struct.Struct("<4sii")
 MAGIC = b"PIEH"
 #: Middlebury marks unknown flow with larger values.
@@ -18,14 +20,15 @@ def flow_names(first: str, second: str) -> tuple[str, str]:
 
 
 def read_flow(file: Path) -> np.ndarray:
-    content = file.read_bytes()
-    magic, width, height = HEADER.unpack_from(content.ljust(HEADER.size))
+    with open(file, "rb") as opened:
+        magic, width, height = HEADER.unpack(opened.read(HEADER.size).ljust(HEADER.size))
     if magic != MAGIC or min(width, height) < 1:
         raise ValueError("not a .flo file")
-    value_bytes = (len(content) - HEADER.size) / (2 * width * height)
+    check_size(width, height)
+    value_bytes = (file.stat().st_size - HEADER.size) / (2 * width * height)
     if value_bytes not in (2, 4):
         raise ValueError(f"its length does not fit {width}×{height} pixels")
-    flow = np.frombuffer(content, f"<f{value_bytes:.0f}", offset=HEADER.size).astype(np.float32)
+    flow = np.fromfile(file, f"<f{value_bytes:.0f}", offset=HEADER.size).astype(np.float32)
     if not (np.abs(flow) < LARGEST_FLOW).all():
         raise ValueError("it has unknown or infinite values")
     return flow.reshape(height, width, 2)

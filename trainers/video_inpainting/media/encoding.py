@@ -44,12 +44,11 @@ def rewrite(video: Video, repaint: Repaint, file: Path, fps: float) -> None:
 
 
 def _rewrite_film(video: Video, repaint: Repaint, out: "OutputContainer") -> None:
-    with open_film(video) as source:
+    with open_film(video) as (source, picture):
         # Every stream must be declared before anything is written, and that takes a frame.
-        first = next(source.decode(video=0))
-    with open_film(video) as source:
-        picture, upright = source.streams.video[0], Upright(first)
-        unbiased = Upright(first, unbiased=True)
+        first = next(source.decode(picture))
+    with open_film(video) as (source, picture):
+        upright, unbiased = Upright(first), Upright(first, unbiased=True)
         assert picture.time_base
         rate = picture.average_rate or picture.guessed_rate or 1 / picture.time_base
         encoder = Encoder(out, upright(first), rate, picture.time_base, first)

@@ -1,28 +1,39 @@
 """Decoding frames as a viewer shows them."""
 
 import errno
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from itertools import count
-from pathlib import Path
 from typing import TYPE_CHECKING
 
+import cv2
 import numpy as np
 from PIL import Image, UnidentifiedImageError
 
 from trainers.engine.batches import prefetch
-from trainers.engine.images import NOT_THE_FILES_FAULT, UNREADABLE, open_image
+from trainers.engine.images import (
+    MAX_PIXELS,
+    NOT_THE_FILES_FAULT,
+    UNREADABLE,
+    check_size,
+    load_image,
+    open_image,
+    ordinary,
+)
 from trainers.errors import DataError
-from trainers.files import IMAGE_FORMATS
 from trainers.video_inpainting.config import SMALLEST_SIDE
 from trainers.video_inpainting.listing import Video
 
 if TYPE_CHECKING:
     from av import VideoFrame
     from av.container import InputContainer
+    from av.video import VideoStream
 
 #: None of these can make FFmpeg open another file or an address, as a playlist would.
 CONTAINERS = "mov,matroska,avi,mpegts,mpeg,asf,flv"
+DECODER = {"max_pixels": str(2 * MAX_PIXELS)}
+#: How much shorter than its header says a whole film may be.
+SLACK_SECONDS = 1
 
 
 @contextmanager
@@ -41,13 +52,6 @@ def blaming(name: str) -> Iterator[None]:
         raise DataError(f"{name} cannot be read ({cause}); replace or remove it") from None
 
 
-def ordinary(file: str) -> str:
-    """Opening a pipe would wait for ever."""
-    if not Path(file).is_file():
-        raise OSError("no such file")
-    return file
-
-
 def refuse_animation(image: Image.Image, name: str) -> None:
     """Only its first picture would be read. A camera's JPEG may hold a second, which is none."""
     if image.format != "MPO" and getattr(image, "is_animated", False):
@@ -55,19 +59,36 @@ def refuse_animation(image: Image.Image, name: str) -> None:
 
 
 @contextmanager
-def open_film(video: Video) -> Iterator["InputContainer"]:
+def open_film(video: Video) -> Iterator[tuple["InputContainer", "VideoStream"]]:
+    """A video file and its picture, which need not come first: a cover or a preview may."""
     import av
 
     with blaming(str(video)):
         container = av.open(
             ordinary(video.files[0]),
             container_options={"format_whitelist": CONTAINERS, "protocol_whitelist": "file"},
+            # Opening decodes some frames, and a later one may be larger than the header says.
+            options=DECODER,
             metadata_errors="replace",
         )
     with container:
-        if not container.streams.video or not container.streams.video[0].codec_context:
+        picture = container.streams.best("video")
+        if not isinstance(picture, av.VideoStream) or not picture.codec_context:
             raise DataError(f"{video} holds no picture that can be decoded; convert it to H.264")
-        yield container
+        with blaming(str(video)):
+            check_size(picture.width, picture.height)
+        picture.codec_context.options = dict(DECODER)
+        yield container, picture
+
+
+def stated_frames(video: Video) -> int:
+    """Without decoding, so a film's count may be a little off. 0 if it cannot be told."""
+    if video.images:
+        return len(video.images)
+    with suppress(DataError), open_film(video) as (container, picture):
+        seconds = (container.duration or 0) / 1e6
+        return picture.frames or round(seconds * (picture.average_rate or 0))
+    return 0
 
 
 class Upright:
@@ -101,35 +122,68 @@ class Upright:
 
 
 def film_frames(video: Video) -> Iterator[np.ndarray]:
-    with open_film(video) as container:
-        frames, upright = container.decode(video=0), None
+    with open_film(video) as (container, picture):
+        frames, upright = _decoded(container, picture), None
         for number in count():
             with blaming(video.shown(number)):
                 if (frame := next(frames, None)) is None:
                     break
+                check_size(frame.width, frame.height)
             upright = upright or Upright(frame)
             yield upright(frame)
     if upright is None:
         raise DataError(f"{video} holds no frames; replace or remove it")
 
 
-def read_frames(video: Video, threads: int = 0) -> Iterator[np.ndarray]:
-    """(height, width, RGB) bytes."""
+def _decoded(container: "InputContainer", picture: "VideoStream") -> Iterator["VideoFrame"]:
+    """FFmpeg takes the end of a Matroska or AVI file that is cut short for the film's end."""
+    end = stated = 0.0
+    for packet in container.demux():
+        if packet.time_base and (time := packet.pts or packet.dts):
+            end = max(end, float((time + (packet.duration or 0)) * packet.time_base))
+        if packet.stream is picture:
+            yield from picture.decode(packet)
+    if container.format.name == "avi":
+        stated = float(picture.frames * (picture.time_base or 0))
+    elif "matroska" in container.format.name:
+        stated = (container.duration or 0) / 1e6
+    if end < stated - SLACK_SECONDS:
+        raise OSError(f"the file is cut short after {end:.1f} of {stated:.1f} seconds")
+
+
+def resized(frame: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    """Bilinear, as published scores are. Below half size that would skip pixels, so they are
+    averaged."""
+    height, width, _ = frame.shape
+    if width > 2 * size[0] or height > 2 * size[1]:
+        # OpenCV averages only if neither side grows.
+        smaller = min(width, size[0]), min(height, size[1])
+        frame = cv2.resize(frame, smaller, interpolation=cv2.INTER_AREA)
+    return cv2.resize(frame, size)
+
+
+def read_frames(
+    video: Video, threads: int = 0, then: Callable[[np.ndarray], np.ndarray] = lambda frame: frame
+) -> Iterator[np.ndarray]:
+    """(height, width, RGB) bytes. `then` is done to each frame, in the threads too."""
     files = video.files
 
     def read(number: int) -> np.ndarray:
         with blaming(video.shown(number)):
             if len(files) == 1:
-                with Image.open(ordinary(files[0]), formats=IMAGE_FORMATS) as image:
+                with load_image(files[0]) as image:
                     refuse_animation(image, video.shown(0))
-            return np.asarray(open_image(ordinary(files[number])).convert("RGB"))
+            return np.asarray(open_image(files[number]).convert("RGB"))
 
-    frames = prefetch(read, range(len(files)), threads) if video.images else film_frames(video)
-    for number, frame in enumerate(frames):
+    def finish(number: int, frame: np.ndarray) -> np.ndarray:
         height, width, _ = frame.shape
         if min(height, width) < SMALLEST_SIDE:
             raise DataError(
                 f"{video.shown(number)} is {width}×{height} pixels; "
                 f"frames need at least {SMALLEST_SIDE} a side"
             )
-        yield frame
+        return then(frame)
+
+    if video.images:
+        return prefetch(lambda number: finish(number, read(number)), range(len(files)), threads)
+    return prefetch(lambda pair: finish(*pair), enumerate(film_frames(video)), threads)

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 
 import cv2
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image
 
+from trainers.engine.images import load_image, upright
 from trainers.errors import DataError
-from trainers.files import IMAGE_FORMATS
 from trainers.video_inpainting.listing import Video
-from trainers.video_inpainting.media.frames import blaming, film_frames, ordinary, refuse_animation
+from trainers.video_inpainting.media.frames import blaming, film_frames, refuse_animation
 
 LOSSY_FORMATS = "JPEG", "MPO", "WEBP"
 #: Compression leaves less than this on an empty background.
@@ -26,17 +26,14 @@ def read_masks(masks: Video) -> Iterator[np.ndarray]:
         yield from map(_above_noise, film_frames(masks))
         return
     for number, file in enumerate(masks.files):
-        with (
-            blaming(masks.shown(number)),
-            Image.open(ordinary(file), formats=IMAGE_FORMATS) as image,
-        ):
+        with blaming(masks.shown(number)), load_image(file) as image:
             refuse_animation(image, masks.shown(number))
             if _is_photograph(image):
                 raise DataError(
                     f"{masks.shown(number)} looks like a picture, not a mask; "
                     "paint the hole white on black, or on a transparent layer"
                 )
-            mask = _holes(ImageOps.exif_transpose(image), lossy=image.format in LOSSY_FORMATS)
+            mask = _holes(upright(image), lossy=image.format in LOSSY_FORMATS)
         yield mask
 
 
