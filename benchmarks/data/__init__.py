@@ -1,0 +1,1 @@
+"""Preparation, evaluation and prediction of every family, beside plain PyTorch."""

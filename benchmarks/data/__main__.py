@@ -1,0 +1,3 @@
+from benchmarks.data.runner import main
+
+main()
