@@ -17,6 +17,7 @@ import numpy as np
 
 from trainers.cache import cache_key
 from trainers.config import Split
+from trainers.engine.batches import prefetch
 from trainers.engine.context import Context
 from trainers.engine.images import ordinary
 from trainers.engine.stamps import stamps
@@ -105,6 +106,7 @@ class Store:
             groups,
             self._frames,
             lambda video: stated_frames(video) * (3 * width * height + self._flow_bytes),
+            self._context.task.threads,
         )
         return [
             [
@@ -140,10 +142,14 @@ class Store:
         kind: str,
         versions: Sequence[object],
         groups: Sequence[Sequence[T]],
-        arrays: Callable[[T], Iterator[np.ndarray]],
+        arrays: Callable[[T, int], Iterator[np.ndarray]],
         bytes_to_come: Callable[[T], int],
+        threads: int = 0,
     ) -> Iterator[tuple[Path, dict[str, Any]]]:
-        """A file of arrays for each member of each group, and what is known of it."""
+        """A file of arrays for each member of each group, and what is known of it.
+
+        Members are made side by side in `threads`, and `arrays` is given any that are left over.
+        """
         context, cache = self._context, self._context.task.cache
         keys = [cache_key(f"video-{kind}", CACHE_VERSION, self._size, each) for each in versions]
         *starts, total = accumulate(map(len, groups), initial=0)
@@ -151,10 +157,12 @@ class Store:
         def build(at: int, folder: Path) -> None:
             done, group = starts[at], groups[at]
             log.info("caching the %s of videos %d to %d", kind, done + 1, done + len(group))
-            index = [
-                self._write(arrays(member), folder / str(number), done + number, total)
-                for number, member in enumerate(group)
-            ]
+
+            def write(number: int) -> dict[str, Any]:
+                made = arrays(group[number], threads // len(group))
+                return self._write(made, folder / str(number), done + number, total)
+
+            index = list(prefetch(write, range(len(group)), threads))
             (folder / "index.json").write_text(json.dumps(index))
 
         def take(at: int) -> Path:
@@ -200,13 +208,12 @@ class Store:
                 error = str(problem)
         return {"count": count, "digest": digest.hexdigest(), "error": error}
 
-    def _frames(self, video: Video) -> Iterator[np.ndarray]:
+    def _frames(self, video: Video, threads: int) -> Iterator[np.ndarray]:
         refuse_twins(video)
         resize = resized if self.antialiased else cv2.resize
-        threads = self._context.task.threads
         yield from read_frames(video, threads, lambda frame: resize(frame, self._size))
 
-    def _flows(self, stored: Stored) -> Iterator[np.ndarray]:
+    def _flows(self, stored: Stored, _threads: int) -> Iterator[np.ndarray]:
         if stored.error:
             return
         pairs = self._read_flows(stored) if self._stored_flow else self._estimator(stored.pixels)
