@@ -5,6 +5,7 @@ has imported its libraries. Memory is that process's peak, without the peer's lo
 """
 
 import argparse
+import gc
 import multiprocessing
 import pkgutil
 import resource
@@ -78,6 +79,7 @@ def theirs(family: type[Peer], task: Task) -> Scores:
 
 
 def measure(who: Callable[[type[Peer], Task], Scores], family: type[Peer], task: Task) -> Figures:
+    gc.freeze()  # As in a worker's job process.
     torch.zeros(1, device=DEVICE)
     began = time.perf_counter()
     scores = who(family, replace(task, folder=Path(tempfile.mkdtemp(dir=task.folder))))

@@ -110,7 +110,7 @@ class _Packer:
                     self._skips.append(Skip(id, *error.args))
                     continue
                 items += [(id, offset + at.start, offset + at.stop, each) for at, each in parts]
-                marks += [f"{zlib.crc32(motion):08x}{len(motion):02x}"] * len(parts)
+                marks += [f"{zlib.crc32(motion.data):08x}{len(motion):02x}"] * len(parts)
                 offset += len(motion)
                 out.write(motion.data)
                 digest.update(motion.data)
