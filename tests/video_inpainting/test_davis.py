@@ -7,11 +7,11 @@ from tests.support.tasks import result_of, weights_file
 from tests.video_inpainting.films import difference, read_film, sound_packets
 
 
-def test_a_small_model_starts_above_the_classical_baseline(job, real_data):
-    """Flow propagation with OpenCV's inpainting gives 18.8 dB."""
+def test_a_small_model_starts_as_good_as_the_classical_fill(job, real_data):
+    """An untrained model is that fill, and gives 21.2 dB."""
     config = {"width_factor": 0.0625, "validation_share": 0}
     run = job(real_data / "video_inpainting/davis_mini", config, preset="small")
-    assert result_of(run)["test/hole_psnr"] >= 19.3
+    assert result_of(run)["test/hole_psnr"] >= 20.6
 
 
 def test_a_real_video_keeps_its_size_timing_and_sound(job, real_data, second_stage):
