@@ -25,7 +25,8 @@ def compile_networks(networks: Sequence[Compilable], fixed_shapes: bool, context
     if not networks:
         return
     context.begin("compiling")
-    os.environ["TORCHINDUCTOR_CACHE_DIR"] = str(context.task.cache.root / "compiled")
+    folder = context.enter_context(context.task.cache.workspace("compiled"))
+    os.environ["TORCHINDUCTOR_CACHE_DIR"] = str(folder)
     try:
         # A missing compiler shows here, not halfway through a step.
         torch.compile(lambda x: x + 1)(torch.zeros(8, device=context.device))

@@ -4,9 +4,10 @@ import hashlib
 import os
 from pathlib import Path
 
+from trainers.cache import cache_key
 from trainers.config import Split
 from trainers.engine.context import Context
-from trainers.engine.images import cache_key, stamp, stamps
+from trainers.engine.stamps import stamp, stamps
 from trainers.errors import DataError
 from trainers.files import is_clutter, natural
 

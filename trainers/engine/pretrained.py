@@ -1,6 +1,7 @@
 """Weights that others published: fetching them from the hub, and reading them safely."""
 
 import pickle
+import time
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,7 @@ from trainers.tensor_files import is_safetensors, is_torch_file
 HUB_WEIGHTS = "*.safetensors", "pytorch_model.bin"
 #: Configs and tokenizers.
 HUB_DESCRIPTIONS = "*.json", "*.txt", "*.model"
+RETRY_SECONDS = 2, 8, 30
 
 
 def download(name: str) -> Path:
@@ -24,9 +26,22 @@ def download(name: str) -> Path:
         with suppress(FileNotFoundError):
             return _snapshot(name, weights, offline=True)
     for weights in HUB_WEIGHTS:
-        if any((folder := _snapshot(name, weights, offline=False)).glob(weights)):
+        if any((folder := _fetched(name, weights)).glob(weights)):
             return folder
     raise FileNotFoundError("it holds no weights for torch")
+
+
+def _fetched(name: str, weights: str) -> Path:
+    """The hub's client retries the files, but not its first question about the model."""
+    for pause in RETRY_SECONDS:
+        try:
+            return _snapshot(name, weights, offline=False)
+        except FileNotFoundError as error:
+            status = getattr(getattr(error.__cause__, "response", None), "status_code", 0)
+            if status != 429 and status < 500:
+                raise
+        time.sleep(pause)
+    return _snapshot(name, weights, offline=False)
 
 
 def _snapshot(name: str, weights: str, *, offline: bool) -> Path:

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from trainers.engine.images import decode
+from trainers.engine.images import decode_all
 from trainers.engine.trainer import Scores
 from trainers.errors import DataError
 from trainers.files import walk_images, write_json_lines
@@ -40,7 +40,9 @@ def _embed(names: list[str], retrieval: Retrieval) -> tuple[list[str], Tensor]:
     context, dataset = retrieval.context, retrieval.context.dataset
     source, resize = context.report.source("images"), Resize(*retrieval.config.image_size)
     batches = [names[part] for part in retrieval.batches(len(names))]
-    decoded = context.each(lambda batch: decode([f"{dataset}/{n}" for n in batch], resize), batches)
+    decoded = decode_all(
+        lambda at: f"{dataset}/{names[at]}", len(names), resize, context, len(batches[0])
+    )
     files, features = [], []
     for batch, (pixels, errors) in zip(batches, decoded, strict=True):
         for at, why in errors.items():

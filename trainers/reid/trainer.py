@@ -136,7 +136,7 @@ class Reid(Trainer[ReidConfig, Data]):
         if folder:
             write_results(folder, trial, verdicts)
             scored = np.flatnonzero(verdicts.first_match)
-            draw_matches(trial, distances, scored).save(folder / "matches.png")
+            draw_matches(trial, distances, scored).save(folder / "matches.png", compress_level=1)
         return {**verdicts.scores(), "distance": config.distance + ", re-ranked" * config.rerank}
 
     def predict(self, context: Context, folder: Path) -> Scores:

@@ -15,7 +15,7 @@ from trainers.engine.batches import Batch, Draws, Keys, shuffled
 from trainers.engine.checkpoints import Weights
 from trainers.engine.context import Context
 from trainers.engine.export import Export
-from trainers.engine.images import decode
+from trainers.engine.images import decode_all
 from trainers.engine.ranks import total
 from trainers.engine.trainer import Facts, Media, Prepared, Scores, Trainer, Update
 from trainers.files import walk_images, write_json_lines
@@ -130,8 +130,8 @@ class TextRecognition(Trainer[TextRecognitionConfig, Data]):
         chunks = [names[start : start + size] for start in range(0, len(names), size)]
 
         def answers() -> Iterator[dict[str, Any]]:
-            decoded = context.each(
-                lambda chunk: decode([f"{root}/{name}" for name in chunk], self.resize), chunks
+            decoded = decode_all(
+                lambda at: f"{root}/{names[at]}", len(names), self.resize, context, size
             )
             for chunk, (pixels, errors) in zip(chunks, decoded, strict=True):
                 read = zip(chunk, *self.read(pixels, context.device), strict=True)

@@ -6,6 +6,7 @@ import os
 import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -52,9 +53,11 @@ class HashedWords(Encoder):
             encoded.append(Encoded(torch.from_numpy(np.stack(vectors)), len(words) - 1))
         return encoded
 
-    def _vector(self, word: str) -> np.ndarray:
+    @staticmethod
+    @lru_cache(2**14)
+    def _vector(word: str) -> np.ndarray:
         # Trained weights depend on it, and only the raw stream is the same in every NumPy.
-        bits = np.random.PCG64(zlib.crc32(word.encode())).random_raw(self.WIDTH)
+        bits = np.random.PCG64(zlib.crc32(word.encode())).random_raw(HashedWords.WIDTH)
         return np.where(bits & 1, 1.0, -1.0)
 
 
