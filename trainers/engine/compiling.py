@@ -6,11 +6,11 @@ import sysconfig
 from collections.abc import Callable, Sequence
 from functools import cache
 from importlib.util import find_spec
+from inspect import ismethod
 from pathlib import Path
 from typing import Any
 
 import torch
-from torch import nn
 
 from trainers.engine.context import Context
 
@@ -47,13 +47,11 @@ def compile_networks(networks: Sequence[Compilable], fixed_shapes: bool, context
 def compile_in_place(networks: Sequence[Compilable], fixed_shapes: bool) -> None:
     if fixed_shapes:
         torch._dynamo.config.recompile_limit = MOST_VERSIONS
-    for network in networks:
-        # Not network.compile(), which passes over torch's own modules.
-        method: Any = network.forward if isinstance(network, nn.Module) else network
-        owner, name = (
-            (network, "forward") if method is not network else (method.__self__, method.__name__)
-        )
-        setattr(owner, name, torch.compile(method, dynamic=False if fixed_shapes else None))
+    dynamic = False if fixed_shapes else None
+    for each in networks:
+        # Not Module.compile(), which passes over torch's own modules.
+        owner, name = (each.__self__, each.__name__) if ismethod(each) else (each, "forward")
+        setattr(owner, name, torch.compile(getattr(owner, name), dynamic=dynamic))
 
 
 @cache

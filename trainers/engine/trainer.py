@@ -14,6 +14,7 @@ from trainers.config import Split, TrainerConfig
 from trainers.engine.batches import Batch, Draws, Keys
 from trainers.engine.checkpoints import Weights
 from trainers.engine.clips import Clip
+from trainers.engine.compiling import Compilable
 from trainers.engine.context import Context
 from trainers.engine.export import Export
 from trainers.engine.optimizers import Optim
@@ -69,8 +70,8 @@ class Trainer(nn.Module, ABC, Generic[ConfigT, DataT]):
     def optimizers(self) -> Mapping[str, Optim]:
         return {"main": Optim([p for p in self.parameters() if p.requires_grad])}
 
-    def compilable(self) -> Sequence[nn.Module]:
-        """The networks that are worth compiling."""
+    def compilable(self) -> Sequence[Compilable]:
+        """The networks, or methods of theirs, that are worth compiling."""
         return []
 
     def loader_threads(self) -> int | None:

@@ -6,12 +6,13 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from trainers.config import Split
 from trainers.engine.batches import Batch, Draws, Keys, Purpose, moved, seed_torch, shuffled
 from trainers.engine.checkpoints import Weights
 from trainers.engine.clips import Clip
+from trainers.engine.compiling import Compilable
 from trainers.engine.context import Context
 from trainers.engine.ranks import total
 from trainers.engine.trainer import Facts, Media, Prepared, Scores, Trainer, Update
@@ -52,7 +53,7 @@ class TextToMotion(Trainer[TextToMotionConfig, Data]):
     def import_weights(cls, config: TextToMotionConfig, path: Path, context: Context) -> Weights:
         return import_run(config, path)
 
-    def compilable(self) -> Sequence[nn.Module]:
+    def compilable(self) -> Sequence[Compilable]:
         # Blocks share their compiled code, which takes a fraction of the whole network's time.
         return [self.denoiser.read, *self.denoiser.blocks]
 
