@@ -20,7 +20,7 @@ from torchvision import transforms
 from benchmarks.workloads import CORES
 from trainers.engine.batches import Batch, Draws, Keys, Plan
 from trainers.engine.compiling import compile_in_place
-from trainers.engine.context import Context
+from trainers.engine.context import Context, Send
 from trainers.engine.gauges import Gauges
 from trainers.engine.model import AnyTrainer, build_trainer, trainer_class
 from trainers.engine.optimizers import Group
@@ -74,15 +74,14 @@ class Batches(Dataset[Batch]):
 
 
 class Module(lightning.LightningModule):
-    def __init__(self, ours: AnyTrainer, tuned: bool) -> None:
+    def __init__(self, ours: AnyTrainer, tuned: bool, hear: Send) -> None:
         super().__init__()
         self.automatic_optimization = False
-        self.ours, self.tuned = ours, tuned
+        self.ours, self.tuned, self.hear = ours, tuned, hear
         self.groups = {
             name: [p for g in each.parameters for p in (g.parameters if type(g) is Group else [g])]
             for name, each in ours.optimizers().items()
         }
-        self.windows: list[Metrics] = []
 
     def configure_optimizers(self) -> list[torch.optim.Optimizer]:
         lr, fused = self.ours.config.optimizer.lr, self.tuned or None
@@ -98,7 +97,7 @@ class Module(lightning.LightningModule):
         self.log("loss", loss)
         if (index + 1) % self.ours.config.log_every == 0:
             values = {"train/loss": loss.item()} | self.gauges.values()
-            self.windows.append(Metrics(index + 1, time.time(), values))
+            self.hear(Metrics(index + 1, time.time(), values))
 
     def update(self, name: str, loss: Tensor) -> None:
         optimizer = self.trainer.optimizers[list(self.groups).index(name)]
@@ -115,7 +114,7 @@ def _channels_last(tensor: Tensor) -> Tensor:
     return tensor.contiguous(memory_format=torch.channels_last) if tensor.ndim == 4 else tensor
 
 
-def fit(task: Task, steps: int, tuned: bool) -> list[Metrics]:
+def fit(task: Task, steps: int, hear: Send, *, tuned: bool) -> None:
     """Tuned: bf16, TF32, channels-last, compilation, fused Adam and loader processes."""
     warnings.simplefilter("ignore")
     logging.getLogger("lightning.pytorch").setLevel(logging.ERROR)
@@ -131,7 +130,7 @@ def fit(task: Task, steps: int, tuned: bool) -> list[Metrics]:
         else:
             for parameter in ours.parameters():
                 parameter.data = parameter.data.clone(memory_format=torch.contiguous_format)
-        module = Module(ours, tuned)
+        module = Module(ours, tuned, hear)
         lightning.Trainer(
             accelerator=task.device,
             devices=1,
@@ -145,7 +144,6 @@ def fit(task: Task, steps: int, tuned: bool) -> list[Metrics]:
             # Or Lightning would start MPI wherever mpi4py is installed.
             plugins=[LightningEnvironment()],
         ).fit(module, loader)
-    return module.windows
 
 
 def _loader(ours: AnyTrainer, task: Task, steps: int, tuned: bool) -> DataLoader[Batch]:

@@ -9,6 +9,7 @@ import struct
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any, BinaryIO, Protocol
 
@@ -20,6 +21,7 @@ from torch.utils.data import DataLoader, Dataset
 from trainers.cache import cache_key
 from trainers.engine.batches import prefetch
 from trainers.engine.context import Context
+from trainers.engine.loaders import Loaders
 from trainers.engine.stamps import FILES_PER_TASK
 from trainers.files import IMAGE_FORMATS
 
@@ -178,6 +180,17 @@ def decode_all(
     for start, each in zip(starts, decoded, strict=True):
         context.advance(start, count)
         yield each
+
+
+@cache
+def stream_decoder(context: Context) -> Callable[[Sequence[Picture], Preprocessing], Decoded]:
+    """`decode` for the threads that load batches. With cores to spare, it runs in processes."""
+    if context.task.threads <= 2:
+        return decode
+    loaders = Loaders(lambda: (decode, None), context.task.threads, pin=False)
+    context.callback(loaders.close)
+    loaders.opened(context.advance)
+    return loaders.fetch
 
 
 def cached_pictures(

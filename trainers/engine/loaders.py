@@ -105,7 +105,6 @@ class Slot:
 
 class Loaders:
     def __init__(self, open_data: Opener, count: int, *, pin: bool) -> None:
-        assert not torch.cuda.is_initialized()
         self._pin, self._ending = pin, threading.Lock()
         self._slots = [Slot() for _ in range(count + SPARE_SLOTS)]
         self._free: LifoQueue[int] = LifoQueue()

@@ -34,8 +34,6 @@ from trainers.engine.window import Window
 from trainers.errors import JobError
 from trainers.strict import suggest
 
-GPU_LOADER_THREADS = 4
-
 
 class Stepper:
     def __init__(
@@ -61,7 +59,7 @@ class Stepper:
     def batches(self, plan: Plan, steps: range) -> Iterator[Parts]:
         threads = self._trainer.loader_threads()
         if threads is None:
-            threads = GPU_LOADER_THREADS if self._runtime.device == "cuda" else 1
+            threads = max(2, self._runtime.threads) if self._runtime.device == "cuda" else 1
         return prefetch(self._load, ((step, plan.keys(step)) for step in steps), threads)
 
     def _load(self, planned: tuple[int, Keys]) -> Parts:

@@ -9,7 +9,7 @@ import numpy as np
 
 from trainers.engine.context import Context
 from trainers.engine.data_report import EXAMPLES_KEPT, Source
-from trainers.engine.images import cached_pictures, decode
+from trainers.engine.images import cached_pictures, stream_decoder
 from trainers.errors import DataError
 from trainers.text_recognition.index import Index
 from trainers.text_recognition.preprocessing import Resize
@@ -31,6 +31,7 @@ class Store:
         self._complaints: set[int] = set()
         rows = len(index.labels)
         if streamed:
+            self._decode = stream_decoder(context)
             probed = np.unique(np.linspace(0, rows - 1, IMAGES_PROBED, dtype=int))
             pixels, errors = self.read(probed)
             #: Why a row is known to be unreadable.
@@ -61,7 +62,7 @@ class Store:
     def read(self, rows: np.ndarray) -> tuple[np.ndarray, dict[int, str]]:
         """The pixels, and why any could not be read, by their place in `rows`."""
         if self._pixels is None:
-            return decode([self.index.picture(row) for row in rows.tolist()], self.resize)
+            return self._decode([self.index.picture(row) for row in rows.tolist()], self.resize)
         known = self.errors
         errors = {at: known[row] for at, row in enumerate(rows.tolist()) if row in known}
         return self._pixels[rows], errors
