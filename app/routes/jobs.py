@@ -6,10 +6,10 @@ from typing import Annotated
 from anyio import to_thread
 from fastapi import APIRouter, Depends, Header, Query, Request, Response
 
-from app.routes.state import JobId, Member, Server, State, authenticate, load_job
+from app.routes.state import JobId, Member, Server, State, Viewer, authenticate, load_job
 from app.schemas.common import Page
 from app.schemas.jobs import JobChanges, JobRequest, JobView, Label, ResolvedJob, ResumeRequest
-from app.services import control, jobs, resolution, submission
+from app.services import control, jobs, listing, resolution, submission
 from app.services.access import Caller
 from app.services.status import get_job
 from app.services.tidying import do_chores, job_folder
@@ -24,10 +24,13 @@ def _view(server: State, job_id: str) -> JobView:
         return jobs.view_job(session, get_job(session, job_id))
 
 
+def _json(job: ResolvedJob, status: int = 200, **headers: str) -> Response:
+    return Response(job.model_dump_json(), status, headers, "application/json")
+
+
 @router.post(
     "",
     status_code=201,
-    response_model=None,
     responses={201: {"model": JobView}, 200: {"model": ResolvedJob, "description": "A dry run"}},
 )
 def submit_job(
@@ -35,33 +38,33 @@ def submit_job(
     caller: Member,
     http: Request,
     request: JobRequest,
-    response: Response,
     dry_run: Annotated[bool, Query(description="Only check the job and fill it in.")] = False,
     idempotency_key: Annotated[
         Label | None, Header(description="A repeat with the same key gets the same job.")
     ] = None,
-) -> JobView | ResolvedJob:
+) -> Response:
     """Queue a training, evaluation or prediction job."""
     if dry_run:
-        response.status_code = 200
-        return ResolvedJob.model_validate(resolution.resolve(server.backend, request, caller))
+        return _json(
+            ResolvedJob.model_validate(resolution.resolve(server.backend, request, caller))
+        )
     job = submission.submit(server.backend, request, caller, idempotency_key)
     http.state.job_id = job.id
     server.ring()
-    response.headers["Location"] = f"/jobs/{job.id}"
-    return job
+    return _json(job, 201, Location=f"/jobs/{job.id}")
 
 
 @router.get("")
-def list_jobs(server: Server, wanted: Annotated[jobs.JobFilter, Query()]) -> Page[JobView]:
+def list_jobs(server: Server, wanted: Annotated[listing.JobFilter, Query()]) -> Page[JobView]:
     """Newest first, unless sorted otherwise."""
     with server.database.read() as session:
-        return jobs.list_jobs(session, wanted)
+        return listing.list_jobs(session, wanted)
 
 
 @router.get("/{job_id}")
 async def read_job(
     server: Server,
+    caller: Viewer,
     job_id: JobId,
     wait: Annotated[
         float, Query(ge=0, le=3600, description="Seconds to wait while it is queued or running.")
@@ -69,9 +72,9 @@ async def read_job(
 ) -> JobView:
     """The job's settings, state and result."""
     if wait:
-        await server.streams.wait_until_idle(
-            await to_thread.run_sync(load_job, server, job_id), wait
-        )
+        job = await to_thread.run_sync(load_job, server, job_id)
+        with server.streams.opened_by(caller.token):
+            await server.streams.wait_until_idle(job, wait)
     return await to_thread.run_sync(_view, server, job_id)
 
 

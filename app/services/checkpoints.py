@@ -13,6 +13,7 @@ from app.schemas.events import CheckpointEvent, ProgressEvent, RewindEvent
 from app.schemas.outputs import CheckpointView
 from app.services.events import add_event, set_progress
 from app.services.metrics import drop_metrics_after
+from app.services.results import set_result
 from app.tables import Artifact, Checkpoint, Event, Hold, Job, Json, Need
 
 RESUME_POINTS = 2
@@ -62,7 +63,8 @@ def add_checkpoint(session: Session, job: Job, checkpoint: Checkpoint) -> list[s
     if unsettled := session.get(Checkpoint, (job.id, checkpoint.step)):
         needless.append(unsettled.key)
     session.merge(checkpoint)
-    job.retries, job.result = 0, _result_at(checkpoint)
+    job.retries = 0
+    set_result(session, job, _result_at(checkpoint))
     event = CheckpointEvent(step=checkpoint.step, best=checkpoint.best_step == checkpoint.step)
     add_event(session, job, event, checkpoint.settled_step)
 
@@ -101,7 +103,7 @@ def rewind(session: Session, job: Job, checkpoint: Checkpoint | None) -> None:
         )
     )
     later = session.execute(delete(Event).where(Event.job_id == job.id, Event.step > settled))
-    job.result = _result_at(checkpoint)
+    set_result(session, job, _result_at(checkpoint))
     if cast(CursorResult[Any], later).rowcount:
         drop_metrics_after(session, job, settled)
         add_event(session, job, RewindEvent(step=settled))

@@ -7,6 +7,7 @@ from app.tables.access import Delivery, Role, Token, Webhook
 from app.tables.base import Json, Table
 from app.tables.catalogue import Dataset, Model
 from app.tables.jobs import FINAL, Attempt, Job, Need, Outcome, Standing, Status, StopRequest, Tag
+from app.tables.listings import Listing
 from app.tables.outputs import (
     Artifact,
     Checkpoint,
@@ -37,6 +38,7 @@ __all__ = [
     "Installation",
     "Job",
     "Json",
+    "Listing",
     "LogChunk",
     "Model",
     "Need",

@@ -90,7 +90,7 @@ class Job(Table):
 class Tag(Table):
     __tablename__ = "tags"
     job_id: Mapped[str] = of_job()
-    tag: Mapped[str] = mapped_column(primary_key=True, index=True)
+    tag: Mapped[str] = mapped_column(primary_key=True)
 
 
 class Need(Table):

@@ -1,9 +1,10 @@
 """Writes into a running server's database what would take too long to train."""
 
-from sqlalchemy import insert, select
+from sqlalchemy import select
 
 from app.database import Database
 from app.services.metrics import add_metrics
+from app.services.results import set_result
 from app.services.status import get_job
 from app.settings import Settings
 from app.tables import Job
@@ -20,7 +21,11 @@ class Store:
             found = session.execute(select(Job.__table__).where(Job.id == self._model_job))
             row = dict(found.mappings().one()) | {"event_count": 0, "log_size": 0, "latest": {}}
             del row["number"]
-            session.execute(insert(Job), [row | each for each in changes])
+            jobs = [Job(**row | each, tags=[]) for each in changes]
+            session.add_all(jobs)
+            session.flush()
+            for job in jobs:
+                set_result(session, job, job.result)
 
     def job_with_losses(self, losses):
         self.add_jobs([{"id": (job_id := "10550000000a"), "name": "long"}])

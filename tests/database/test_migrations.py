@@ -13,7 +13,8 @@ from app.backend import open_backend
 from app.errors import StartupError
 from app.migrate import alembic_config, migrate
 from app.services.attempts import end_lost_attempts
-from app.services.jobs import JobFilter, list_jobs
+from app.services.listing import JobFilter, list_jobs
+from app.services.results import set_result
 from app.services.status import get_job
 from app.tables import Table
 
@@ -92,6 +93,24 @@ def test_jobs_of_the_first_revision_go_on(backend):
         assert (need.field, need.source_id, need.source_step) == ("weights", "a", 7)
         assert end_lost_attempts(session, "w") == 1
         assert get_job(session, "b").status == "queued"
+
+
+def test_the_job_list_is_built_from_the_jobs_that_there_were(backend, new_job):
+    scored = new_job(name="Éclair", tags=["a", "b"], priority=3)
+    new_job()
+    with backend.database.write() as session:
+        set_result(session, get_job(session, scored), {"test/accuracy": 0.5})
+
+    def listings():
+        with backend.database.read() as session:
+            return session.execute(text("SELECT * FROM listings ORDER BY number")).all()
+
+    kept_in_step = listings()
+    with backend.database.writer.begin() as connection:
+        command.downgrade(alembic_config(connection), "0006")
+    migrate(backend.database)
+    assert listings() == kept_in_step
+    assert [row.goodness for row in kept_in_step] == [0.5, None]
 
 
 def test_a_newer_database_is_refused(backend, settings):
