@@ -1,24 +1,24 @@
 """Connections and transactions that behave alike on SQLite and PostgreSQL."""
 
+import time
+from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import URL, Connection, Engine, create_engine, event, exc, make_url, text
+from sqlalchemy import URL, Connection, Engine, create_engine, event, exc, make_url
 from sqlalchemy.orm import Session, sessionmaker
 
 from app.errors import StartupError
 from app.settings import Settings
+from app.tables import Table
 
 #: The database is away, busy or full, and the same transaction may work later.
 UNAVAILABLE = (exc.OperationalError, exc.InterfaceError, exc.InternalError, exc.TimeoutError)
 BUSY_SECONDS = 30
 #: An error's text goes to the log, and a statement's values may be secrets.
 QUIET: dict[str, Any] = {"hide_parameters": True}
-CLOCKS = {
-    "sqlite": text("SELECT (julianday('now') - 2440587.5) * 86400.0"),
-    "postgresql": text("SELECT CAST(EXTRACT(EPOCH FROM clock_timestamp()) AS double precision)"),
-}
+POSTGRESQL_CLOCK = "SELECT CAST(EXTRACT(EPOCH FROM clock_timestamp()) AS double precision)"
 
 
 class Database:
@@ -49,7 +49,41 @@ class Database:
 
 def now(session: Session) -> float:
     """The database's clock, so that machines need not agree on the time."""
-    return float(session.execute(CLOCKS[session.get_bind().dialect.name]).scalar_one())
+    connection = session.connection()
+    if connection.dialect.name == "sqlite":  # Its clock is this machine's.
+        return time.time()
+    if "clock" not in session.info:  # Asked once a transaction, and counted on from there.
+        asked = connection.exec_driver_sql(POSTGRESQL_CLOCK).scalar_one()
+        session.info["clock"] = asked - time.monotonic()
+    return float(session.info["clock"] + time.monotonic())
+
+
+def insert_rows(
+    session: Session, table: type[Table], names: Sequence[str], rows: list[tuple[Any, ...]]
+) -> None:
+    """For many small rows, on which SQLAlchemy would spend longer than the database does."""
+    connection = session.connection()
+    dialect, target = connection.dialect, f"{table.__tablename__} ({', '.join(names)})"
+    if dialect.name == "postgresql" and len(rows) > 1:
+        types = [table.__table__.c[name].type.compile(dialect).lower() for name in names]
+        _copy(connection, target, types, rows)
+    elif rows:
+        marks = ", ".join(["?" if dialect.name == "sqlite" else "%s"] * len(names))
+        connection.exec_driver_sql(f"INSERT INTO {target} VALUES ({marks})", rows)
+
+
+def _copy(connection: Connection, target: str, types: list[str], rows: list[Any]) -> None:
+    driver: Any = connection.connection
+    base = connection.dialect.loaded_dbapi.Error
+    try:
+        with driver.cursor() as cursor, cursor.copy(f"COPY {target} FROM STDIN BINARY") as copy:
+            copy.set_types(types)
+            for row in rows:
+                copy.write_row(row)
+    except base as error:  # As SQLAlchemy would raise it, so that an outage is known for one.
+        if driver.broken:
+            connection.invalidate()
+        raise exc.DBAPIError.instance(None, None, error, base) from error
 
 
 def database_url(settings: Settings) -> URL:
@@ -101,6 +135,8 @@ def _postgresql_engine(url: URL, lease_seconds: float) -> Engine:
         # A process frozen inside a transaction would hold its job's row for ever.
         connection.execute(f"SET idle_in_transaction_session_timeout = {int(lease_seconds * 1000)}")
         connection.execute(f"SET lock_timeout = '{BUSY_SECONDS}s'")
+        # A new series is in no statistics yet, and would be read whole for its last few points.
+        connection.execute("SET enable_bitmapscan = off")
         connection.commit()
 
     return engine

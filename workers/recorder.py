@@ -23,8 +23,9 @@ from app.services.artifacts import add_artifact
 from app.services.attempts import Lease, end_attempt, hold
 from app.services.checkpoints import add_checkpoint
 from app.services.events import add_event, set_progress
-from app.services.logs import add_log
+from app.services.logs import add_output
 from app.services.metrics import add_metrics
+from app.services.results import set_result
 from app.services.tidying import job_folder
 from app.storage import StorageUnavailable
 from trainers.protocol import (
@@ -164,7 +165,7 @@ class Recorder:
 def _apply(
     session: Session, job: tables.Job, attempt: tables.Attempt, stored: list[Stored]
 ) -> list[str]:
-    add_log(session, job, "".join(item for item in stored if isinstance(item, str)))
+    add_output(session, job, "".join(item for item in stored if isinstance(item, str)))
     progress = next((item for item in reversed(stored) if isinstance(item, Progress)), None)
     if progress:
         # Until it has loaded its checkpoint, a new attempt does not know where the job stands.
@@ -192,7 +193,7 @@ def _apply(
                 case Finished():
                     if item.metrics:
                         add_metrics(session, job, [item.metrics], final=True)
-                    job.result = finite(item.result)
+                    set_result(session, job, finite(item.result))
                     end_attempt(session, job, attempt, "finished")
                 case Failed():
                     failure = Failure(code=item.code, message=printable(item.message))

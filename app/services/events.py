@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from sqlalchemy import delete, insert, select
+from sqlalchemy import delete, select
 from sqlalchemy.orm import Session
 
+from app.database import insert_rows
 from app.schemas.events import EventData, NoticeEvent, ProgressEvent
 from app.tables import Event, Job
 from trainers.config import MAX_STEPS
@@ -15,25 +16,20 @@ PAGE = 2000
 AT_THE_END = MAX_STEPS + 1
 
 
-def add_events(session: Session, job: Job, events: Sequence[tuple[EventData, int | None]]) -> None:
-    """Each comes with the step that it belongs to, if going back before that should drop it."""
-    job_id = job.id
-    rows = [
-        {
-            "job_id": job_id,
-            "id": number,
-            "type": data.type,
-            "step": step,
-            "data": data.model_dump_json(),
-        }
-        for number, (data, step) in enumerate(events, job.event_count + 1)
-    ]
-    job.event_count += len(rows)
-    session.connection().execute(insert(Event), rows)
+def add_events(
+    session: Session, job: Job, kind: type[EventData], events: Sequence[tuple[int | None, str]]
+) -> None:
+    """Each one's step, if going back before that should drop it, and its data as JSON."""
+    job_id, name, first = job.id, kind.type, job.event_count + 1
+    job.event_count += len(events)
+    if job in session.new:  # Stored as late as this, a new job needs no update.
+        session.flush()
+    rows = [(job_id, number, name, *event) for number, event in enumerate(events, first)]
+    insert_rows(session, Event, ("job_id", "id", "type", "step", "data"), rows)
 
 
 def add_event(session: Session, job: Job, data: EventData, step: int | None = None) -> None:
-    add_events(session, job, [(data, step)])
+    add_events(session, job, type(data), [(step, data.model_dump_json())])
 
 
 def set_progress(session: Session, job: Job, progress: ProgressEvent) -> None:

@@ -3,16 +3,32 @@
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
+from app.schemas.events import NoticeEvent
+from app.services.events import add_event
 from app.tables import Job, LogChunk
 
+MAX_CHARACTERS = 100_000_000
+CHUNK_CHARACTERS = 2**14
 PAGE = 200
 
 
 def add_log(session: Session, job: Job, text: str) -> None:
-    if text:
-        job.log_size += len(text)
+    for start in range(0, len(text), CHUNK_CHARACTERS):
         # PostgreSQL refuses NUL in text.
-        session.add(LogChunk(job_id=job.id, end=job.log_size, text=text.replace("\0", "\ufffd")))
+        chunk = text[start : start + CHUNK_CHARACTERS].replace("\0", "\ufffd")
+        job.log_size += len(chunk)
+        session.add(LogChunk(job_id=job.id, end=job.log_size, text=chunk))
+
+
+def add_output(session: Session, job: Job, text: str) -> None:
+    """What the job printed. A full log does not stop it, and still gets each attempt's end."""
+    room = MAX_CHARACTERS - job.log_size
+    if len(text) < room:
+        add_log(session, job, text)
+    elif room > 0:
+        message = f"the log is full at {MAX_CHARACTERS:,} characters; later output is not kept"
+        add_log(session, job, f"{text[:room]}\n{message}\n")
+        add_event(session, job, NoticeEvent(message=message))
 
 
 def read_log(session: Session, job_id: str, start: int) -> str:

@@ -1,25 +1,28 @@
 """Series of points: appended in step order, read at any resolution with their spikes kept."""
 
-import csv
-import io
+import math
+import re
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from itertools import pairwise
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from itertools import islice, pairwise
 from operator import itemgetter
 
-from sqlalchemy import Select, delete, func, insert, select
+from pydantic_core import to_json
+from sqlalchemy import Select, delete, func, select
 from sqlalchemy.orm import Session
 
-from app.schemas.common import finite
-from app.schemas.events import MetricsEvent
+from app.database import insert_rows
+from app.schemas.events import MetricsEvent, NoticeEvent
 from app.schemas.outputs import MetricsView, SeriesView
-from app.services.events import AT_THE_END, add_events
+from app.services.events import AT_THE_END, add_event, add_events
 from app.tables import Extreme, Job, Point, Reading, Series
 from trainers.config import MAX_STEPS
 from trainers.protocol import Metrics
 
 BLOCK = 256
+MAX_SERIES = 2000
+COLUMNS = "series_id", "step", "value", "time"
 
 #: step, value, time
 Row = tuple[int, float | None, float]
@@ -28,27 +31,39 @@ Row = tuple[int, float | None, float]
 def add_metrics(
     session: Session, job: Job, reports: Sequence[Metrics], *, final: bool = False
 ) -> None:
-    events = [MetricsEvent(step=r.step, time=r.time, values=finite(r.values)) for r in reports]
-    add_events(session, job, [(event, AT_THE_END if final else event.step) for event in events])
+    known = _make_series(session, job, dict.fromkeys(n for each in reports for n in each.values))
     by_name: dict[str, list[Row]] = defaultdict(list)
-    for event in events:
-        for name, value in event.values.items():
-            by_name[name].append((event.step, value, event.time))
+    events = []
+    for report in reports:
+        step, time, values = report.step, float(report.time), {}
+        for name, number in report.values.items():
+            if name in known:
+                value = values[name] = float(number) if math.isfinite(number) else None
+                by_name[name].append((step, value, time))
+        # A MetricsEvent, which would take longer to build than the points take to store.
+        data = to_json({"step": step, "time": time, "values": values}).decode()
+        events.append((AT_THE_END if final else step, data))
+    add_events(session, job, MetricsEvent, events)
     job.latest = job.latest | {name: rows[-1][1] for name, rows in by_name.items()}
+    ids = {name: known[name].id for name in by_name}
+    points = [(ids[name], *row) for name, rows in by_name.items() for row in rows]
+    insert_rows(session, Point, COLUMNS, points)
+    for name, rows in by_name.items():
+        _summarise(session, known[name], rows)
+
+
+def _make_series(session: Session, job: Job, names: Iterable[str]) -> dict[str, Series]:
+    """All of the job's, by name, with as many new ones as there is room for."""
     known = {series.name: series for series in _series_of(session, job.id)}
-    if new := {name: Series(job_id=job.id, name=name) for name in by_name if name not in known}:
+    wanted = (name for name in names if name not in known)
+    room = max(0, MAX_SERIES - len(known))
+    if new := {name: Series(job_id=job.id, name=name) for name in islice(wanted, room)}:
         session.add_all(new.values())
         session.flush()
-        known |= new
-    points = [fields for name, rows in by_name.items() for fields in _fields(known[name], rows)]
-    session.connection().execute(insert(Point), points)
-    for name, rows in by_name.items():
-        _summarise(session, known[name], len(rows))
-
-
-def _fields(series: Series, rows: list[Row]) -> list[dict[str, float | None]]:
-    series_id = series.id
-    return [{"series_id": series_id, "step": s, "value": v, "time": t} for s, v, t in rows]
+    if room == len(new) > 0:
+        message = f"the job has {MAX_SERIES:,} series; values under further names are not kept"
+        add_event(session, job, NoticeEvent(message=message))
+    return known | new
 
 
 def _series_of(session: Session, job_id: str) -> Sequence[Series]:
@@ -75,18 +90,18 @@ def _newest(session: Session, series: Series, count: int, *span: int) -> list[Ro
     return _fetch(session, query)[::-1]
 
 
-def _summarise(session: Session, series: Series, added: int) -> None:
+def _summarise(session: Session, series: Series, added: list[Row]) -> None:
     """Count new points, and record the extremes of each block that they fill."""
-    first = series.count // BLOCK
-    series.count += added
+    first, begun = divmod(series.count, BLOCK)
+    series.count += len(added)
     if blocks := range(first, series.count // BLOCK):
-        rows = _newest(session, series, series.count - first * BLOCK)
+        rows = _newest(session, series, begun, -1, added[0][0] - 1) + added
         extremes = [
-            fields | {"block": block}
+            (block, series.id, *row)
             for at, block in enumerate(blocks)
-            for fields in _fields(series, _extremes(rows[at * BLOCK : (at + 1) * BLOCK]))
+            for row in _extremes(rows[at * BLOCK : (at + 1) * BLOCK])
         ]
-        session.connection().execute(insert(Extreme), extremes)
+        insert_rows(session, Extreme, ("block", *COLUMNS), extremes)
 
 
 def _extremes(rows: Sequence[Row]) -> list[Row]:
@@ -133,7 +148,7 @@ def drop_metrics_after(session: Session, job: Job, step: int) -> None:
 def read_metrics(
     session: Session,
     job: Job,
-    names: Sequence[str],
+    names: Collection[str],
     after_step: int,
     max_points: int,
     until_step: int = MAX_STEPS,
@@ -167,7 +182,13 @@ def _candidates(
 def as_csv(metrics: MetricsView) -> Iterator[str]:
     yield "name,step,value,time\r\n"
     for name, series in metrics.series.items():
-        out = io.StringIO()
-        rows = zip(series.steps, series.values, series.times, strict=True)
-        csv.writer(out).writerows((name, *row) for row in rows)
-        yield out.getvalue()
+        cell, rows = _text_cell(name), zip(series.steps, series.values, series.times, strict=True)
+        yield "".join(f"{cell},{s},{'' if v is None else v},{t}\r\n" for s, v, t in rows)
+
+
+def _text_cell(text: str) -> str:
+    """A spreadsheet must find no formula in it, though it may split at semicolons or tabs."""
+    if re.fullmatch(r"\w[\w/.@-]*", text):
+        return text
+    inert = re.sub(r"(^|[;\t\r\n])(?=[\s\"]*[=+@-])", r"\1'", text)
+    return '"' + inert.replace('"', '""') + '"'
