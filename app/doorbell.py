@@ -2,12 +2,15 @@
 
 import logging
 import threading
+import time
 
 from celery import Celery
 
 log = logging.getLogger(__name__)
 
 TASK = "traindock.look_for_work"
+#: Between messages in memory. They reach one worker, whose one look finds all that is new.
+REST_SECONDS = 0.1
 
 
 def celery_app(broker_url: str, socket_seconds: float) -> Celery:
@@ -39,7 +42,7 @@ class Doorbell:
         self._app = celery_app(broker_url, socket_seconds=1)
         self._app.conf.broker_transport_options["max_retries"] = 0
         self._rings = threading.Semaphore(0)
-        self._working = True
+        self._working, self._in_memory = True, broker_url.startswith("memory:")
         threading.Thread(target=self._send, name="doorbell", daemon=True).start()
 
     def ring(self) -> None:
@@ -47,6 +50,8 @@ class Doorbell:
 
     def _send(self) -> None:
         while self._rings.acquire():
+            if self._in_memory:
+                self._forget_rings()
             try:
                 self._app.send_task(TASK)
                 self._working = True
@@ -54,5 +59,10 @@ class Doorbell:
                 if self._working:
                     log.warning("the broker is away (%s); workers find jobs by polling", error)
                 self._working = False
-                while self._rings.acquire(blocking=False):
-                    pass
+                self._forget_rings()
+            if self._in_memory:
+                time.sleep(REST_SECONDS)
+
+    def _forget_rings(self) -> None:
+        while self._rings.acquire(blocking=False):
+            pass

@@ -78,14 +78,12 @@ def _existing_folder(path: str) -> Path:
     return Path(path)
 
 
-def confine(backend: Backend, caller: Caller, reference: str | None) -> None:
+def confine(caller: Caller, reference: str | None, dataset: Dataset | None) -> None:
     """Only an admin's job may read beyond a dataset. Uploads and samples hold no links."""
     if caller.is_admin or reference is None:
         return
     if reference.startswith("/"):
         caller.require_admin(f"name a path such as {reference}; give a dataset's name")
-    with backend.database.read() as session:
-        dataset = session.get(Dataset, reference)
     if dataset and dataset.path and not dataset.follow_links:
         root = os.path.realpath(dataset.path)
         for link in _links_below(root):

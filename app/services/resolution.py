@@ -11,14 +11,14 @@ from app.backend import Backend
 from app.errors import Forbidden, Invalid
 from app.schemas.jobs import JobRequest, Resources
 from app.services.access import Caller
-from app.services.datasets import confine, dataset_folder, is_plugins_sample
+from app.services.datasets import confine, is_plugins_sample
 from app.services.exports import check_export
+from app.services.layouts import check_layout
 from app.services.needs import Source, find_source
 from app.services.trainers import find_descriptor, get_descriptor
-from app.tables import Job, Need
-from trainers.config import Kind, TrainerConfig, overlay
+from app.tables import Dataset, Job, Need
+from trainers.config import TrainerConfig, overlay
 from trainers.descriptor import Descriptor
-from trainers.errors import DataError
 from trainers.references import HUB_NAME, Reference
 from trainers.strict import suggest
 
@@ -32,7 +32,10 @@ def resolve(
     """
     caller.require_priority(request.priority)
     source = _weights(backend, request)
+    labelled = request.kind in ("train", "evaluate")
+    dataset = request.dataset or (source.dataset if source and labelled else None)
     with backend.database.read() as session:
+        row = session.get(Dataset, dataset) if dataset else None
         trainer = request.trainer or (source.trainer if source else None)
         known = find_descriptor(session, trainer) if continuing and trainer else None
         descriptor = known or get_descriptor(session, trainer, "trainer")
@@ -40,9 +43,7 @@ def resolve(
         _check_trainer(source, descriptor.name, "weights")
     if request.kind == "export":
         check_export(backend, request, descriptor)
-    labelled = request.kind in ("train", "evaluate")
-    dataset = request.dataset or (source.dataset if source and labelled else None)
-    confine(backend, caller, dataset)
+    confine(caller, dataset, row)
     config = _resolve_config(request, descriptor, source, dataset)
     needs = [source.need("weights")] if source else []
     for key, reference in config.references(request.kind, source.config if source else {}).items():
@@ -52,7 +53,7 @@ def resolve(
             caller.require_admin(f"name a path as config.{key}; give a model's name")
         needs += _referenced(backend, f"config.{key}", name, reference)
     if request.kind != "export" and not is_plugins_sample(backend, dataset, descriptor):
-        _check_dataset(backend, dataset, descriptor, request.kind, config)
+        check_layout(backend, dataset, row, descriptor, request.kind, config)
     resolved = {
         "trainer": descriptor.name,
         "dataset": dataset,
@@ -62,18 +63,6 @@ def resolve(
     job.owner, job.device_cap = caller.owner, caller.max_devices
     check_resources(job, descriptor, caller)
     return job
-
-
-def _check_dataset(
-    backend: Backend, name: str | None, descriptor: Descriptor, kind: Kind, config: TrainerConfig
-) -> None:
-    try:
-        with dataset_folder(backend, name, peek=True) as folder:
-            descriptor.check_dataset(kind, config, folder)
-    except DataError as error:
-        raise Invalid({error.field: str(error)}) from None
-    except OSError as error:
-        raise Invalid({"dataset": f"cannot read {error.filename}: {error.strerror}"}) from None
 
 
 def check_resources(job: Job, descriptor: Descriptor, caller: Caller) -> None:

@@ -34,8 +34,7 @@ def submit(
     if earlier := _submitted_before(backend, key, digest):
         return earlier
     job = resolve(backend, request, caller)
-    job.idempotency_key, job.request_digest = key, digest
-    job.instant = instant
+    job.idempotency_key, job.request_digest, job.instant = key, digest, instant
     try:
         with backend.database.write() as session:
             enqueue(session, job)
@@ -51,12 +50,13 @@ def digest_of(request: BaseModel) -> str:
 
 
 def enqueue(session: Session, job: Job) -> None:
+    """Store a resolved job."""
     steps = secure(session, job.needs)
     for need in job.needs:
         need.source_step = steps[need.field]
-    job.id, job.status, job.created_at = secrets.token_hex(6), "queued", now(session)
+    job.id, job.created_at = secrets.token_hex(6), now(session)
+    job.attempts, job.event_count = [], 0
     session.add(job)
-    session.flush()
     set_status(session, job, "queued")
 
 
