@@ -1,8 +1,11 @@
 """Errors with a stable code, which become HTTP in one place."""
 
 from collections.abc import Sequence
+from itertools import islice
 
 from pydantic_core import ErrorDetails
+
+ERRORS_SHOWN = 50
 
 
 class Problem(Exception):
@@ -37,8 +40,9 @@ class Invalid(Problem):
     """A bad request, as messages by the path of the field that each is about."""
 
     def __init__(self, messages: dict[str, str]) -> None:
-        detail = "; ".join(f"{path}: {message}" for path, message in messages.items())
-        errors = [{"path": path, "message": message} for path, message in messages.items()]
+        shown = list(islice(messages.items(), ERRORS_SHOWN))
+        detail = "; ".join(f"{path}: {message}" for path, message in shown)
+        errors = [{"path": path, "message": message} for path, message in shown]
         super().__init__(422, "invalid", detail, errors)
 
     @classmethod

@@ -2,22 +2,24 @@
 
 import asyncio
 import logging
+import resource
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import TypeVar
 
-from anyio import to_thread
+from anyio import CancelScope, to_thread
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from app.database import UNAVAILABLE, Database
+from app.errors import Problem
 from app.schemas.events import EndEvent
 from app.services.events import Encoded, encode, read_events
 from app.services.logs import read_log
 from app.services.status import get_job
-from app.tables import FINAL, Job
+from app.tables import FINAL, Job, Token
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -25,6 +27,17 @@ T = TypeVar("T")
 POLL_SECONDS = 0.04
 PING_SECONDS = 15
 RETRY_SECONDS = 0.5
+#: Between looks for tokens that this server, or another, has revoked.
+REVOCATION_SECONDS = 0.5
+MAX_STREAMS_A_TOKEN = 2000
+#: The most that macOS grants.
+OPEN_FILES = 10_240
+
+
+def allow_many_connections() -> None:
+    """A process starts with room for 1,024 open files on Linux, and 256 on macOS."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, OPEN_FILES)), hard))
 
 
 @dataclass(frozen=True)
@@ -62,18 +75,63 @@ class Feed:
 
 class Streams:
     def __init__(self, database: Database) -> None:
+        allow_many_connections()
         self._database = database
         self._feeds: dict[str, Feed] = {}
+        #: The open streams, by the digest of their token; the server's own token has none.
+        self._open: dict[str | None, set[CancelScope]] = {}
         self._wanted = asyncio.Event()
         self._closing = False
 
     def close(self) -> None:
         """End every stream, without an `end` event, so that clients come back."""
         self._closing = True
+        self._wake_all()
+
+    def _wake_all(self) -> None:
         for feed in self._feeds.values():
             feed.wake()
 
+    def require_room(self, token: Token | None) -> None:
+        if len(self._open.get(token.digest if token else None, ())) >= MAX_STREAMS_A_TOKEN:
+            detail = f"a token can hold {MAX_STREAMS_A_TOKEN:,} streams and waits open; close some"
+            raise Problem(429, "too_many_streams", detail)
+
+    @contextmanager
+    def opened_by(self, token: Token | None) -> Iterator[None]:
+        """Count a stream or a wait against its token. Revoking that leaves the block early."""
+        self.require_room(token)
+        digest = token.digest if token else None
+        scopes = self._open.setdefault(digest, set())
+        with CancelScope() as scope:
+            scopes.add(scope)
+            try:
+                yield
+            finally:
+                scopes.remove(scope)
+                if not scopes:
+                    del self._open[digest]
+
     async def poll(self) -> None:
+        async with asyncio.TaskGroup() as tasks:
+            for loop in self._keep_reading, self._keep_pinging, self._keep_closing_revoked:
+                tasks.create_task(loop())
+
+    async def _keep_pinging(self) -> None:
+        """One timer for all: one for each wait would cost more than sending an event does."""
+        while True:
+            await asyncio.sleep(PING_SECONDS)
+            self._wake_all()
+
+    async def _keep_closing_revoked(self) -> None:
+        while True:
+            await asyncio.sleep(REVOCATION_SECONDS)
+            if digests := set(filter(None, self._open)):
+                for digest in await self._read(partial(_find_revoked, digests=digests)) or ():
+                    for scope in self._open.get(digest, ()):
+                        scope.cancel()
+
+    async def _keep_reading(self) -> None:
         while await self._wanted.wait():
             await asyncio.sleep(POLL_SECONDS)
             feeds = dict(self._feeds)
@@ -133,8 +191,10 @@ class Streams:
                 elif seen.end:
                     yield encode(seen.end.type, seen.end.model_dump_json()).encode()
                     return
-                elif not await _changes_within(feed, PING_SECONDS):
-                    yield b": ping\n\n"
+                else:
+                    await feed.changed.wait()
+                    if feed.seen.event_count == cursor and not feed.seen.end and not self._closing:
+                        yield b": ping\n\n"
 
     async def log(self, job: Job, start: int, *, follow: bool) -> AsyncIterator[str]:
         with self._following(job) as feed:
@@ -157,11 +217,10 @@ class Streams:
                     await feed.changed.wait()
 
 
-async def _changes_within(feed: Feed, seconds: float) -> bool:
-    with suppress(TimeoutError):
-        async with asyncio.timeout(seconds):
-            return await feed.changed.wait()
-    return False
+def _find_revoked(session: Session, digests: set[str]) -> set[str]:
+    return digests.difference(
+        session.scalars(select(Token.digest).where(Token.digest.in_(digests)))
+    )
 
 
 def _find_changes(

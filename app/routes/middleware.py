@@ -8,6 +8,7 @@ from starlette.datastructures import Headers, MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from app.errors import Problem, TooLarge
+from app.nesting import refuse_unwieldy_json
 from app.routes.problems import problem_response
 
 MAX_JSON_BYTES = 2**20
@@ -32,6 +33,10 @@ class JsonBodies:
             if len(body) > MAX_JSON_BYTES:
                 refusal = TooLarge("a JSON body can be at most 1 MiB; upload data with PUT")
                 return await problem_response(refusal)(scope, receive, send)
+        try:
+            refuse_unwieldy_json(bytes(body))
+        except Problem as problem:
+            return await problem_response(problem)(scope, receive, send)
         MutableHeaders(scope=scope)["content-type"] = "application/json"
         unread = [{"type": "http.request", "body": bytes(body)}]
 

@@ -9,6 +9,7 @@ from fastapi.responses import FileResponse, StreamingResponse
 from pydantic import Field
 
 from app.errors import Conflict, NotFound
+from app.routes.following import Following
 from app.routes.state import (
     FoundJob,
     JobId,
@@ -47,7 +48,7 @@ EVENT_STREAM = {
 }
 CSV = {"text/csv": {"example": "name,step,value,time\ntrain/loss,50,2.31,1798880400.1\n"}}
 FILE: dict[int | str, dict[str, Any]] = {
-    200: {"content": {"*/*": {"schema": {"type": "string", "format": "binary"}}}},
+    200: {"content": {"*/*": {}}},
     206: {"description": "The range that was asked for"},
 }
 
@@ -58,7 +59,7 @@ Which = Annotated[
 
 
 def _event_stream(server: State, job: Job, after: int) -> Response:
-    return StreamingResponse(server.streams.events(job, after), 200, LIVE, "text/event-stream")
+    return Following(server.streams.events(job, after), 200, LIVE, "text/event-stream")
 
 
 @router.get("/events", response_class=Response, responses={200: {"content": EVENT_STREAM}})
@@ -89,7 +90,12 @@ def read_metrics(
         if follow:
             return _event_stream(server, job, last_event_id)
         found = metrics.read_metrics(
-            session, job, name, -1 if after_step is None else after_step, max_points, until_step
+            session,
+            job,
+            set(name),
+            -1 if after_step is None else after_step,
+            max_points,
+            until_step,
         )
     return (
         StreamingResponse(metrics.as_csv(found), 200, INERT, "text/csv")
@@ -113,7 +119,7 @@ def read_log(
     with server.database.read() as session:
         job = get_job(session, job_id)
         start = 0 if tail is None else logs.start_of_tail(session, job, tail)
-    return StreamingResponse(server.streams.log(job, start, follow=follow), 200, LIVE, "text/plain")
+    return Following(server.streams.log(job, start, follow=follow), 200, LIVE, "text/plain")
 
 
 @router.get("/notices")

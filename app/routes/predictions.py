@@ -40,9 +40,12 @@ async def predict(
 
     The body is an image, a prompt, config values as JSON, a zip or tar, or multipart files.
     """
+    server.streams.require_room(caller.token)  # Before there is a job that nobody would know of.
     job_id = request.state.job_id = (await _submit(server, caller, request, weights)).id
     server.ring()
-    await server.streams.wait_until_idle(await to_thread.run_sync(load_job, server, job_id), wait)
+    job = await to_thread.run_sync(load_job, server, job_id)
+    with server.streams.opened_by(caller.token):
+        await server.streams.wait_until_idle(job, wait)
     answer = await to_thread.run_sync(_answer, server, caller, job_id, str(request.base_url))
     response.status_code = 200 if answer.result is not None else 202
     return answer

@@ -14,10 +14,10 @@ from app.backend import Backend
 from app.database import Database
 from app.errors import Forbidden, Invalid, Problem
 from app.services.access import SERVERS_OWN, Caller, SignInCode, find_caller
-from app.services.links import link_is_valid
+from app.services.links import check_link
 from app.services.status import get_job
 from app.streams import Streams
-from app.tables import Job
+from app.tables import Job, Token
 from trainers.strict import Line, suggest
 
 
@@ -67,7 +67,7 @@ async def authenticate(request: Request, server: Server, credentials: Credential
             f"{'the token is wrong or revoked' if given else 'a token is needed'}; send the header "
             "`Authorization: Bearer <token>` with yours, or the one that `traindock token` prints",
         )
-    request.state.owner = caller.owner
+    request.state.owner, request.state.token = caller.owner, caller.token
     return caller
 
 
@@ -91,14 +91,14 @@ async def authenticate_reader(
     job_id: JobId,
     link: Annotated[str | None, Query(description="From POST /jobs/{job_id}/links.")] = None,
 ) -> None:
-    def is_valid(link: str) -> bool:
+    def check(link: str) -> Token | None:
         with server.database.read() as session:
-            return link_is_valid(session, server.admin_token, job_id, link)
+            return check_link(session, server.admin_token, job_id, link)
 
     if link is None:
         await authenticate(request, server, credentials)
-    elif not await to_thread.run_sync(is_valid, link):
-        raise Problem(401, "bad_link", "the link has expired or is not for this job; get a new one")
+    else:
+        request.state.token = await to_thread.run_sync(check, link)
 
 
 async def refuse_unknown_parameters(request: Request) -> None:

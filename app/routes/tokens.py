@@ -27,6 +27,6 @@ def list_tokens(server: Server) -> Page[TokenView]:
 
 @router.delete("/{name}", status_code=204)
 def revoke_token(server: Server, name: Name) -> None:
-    """It and its links stop working at once. Its jobs go on."""
+    """It and its links stop working at once, and their streams close. Its jobs go on."""
     with server.database.write() as session:
         session.delete(named.get_named(session, Token, name, lock=True))

@@ -2,9 +2,11 @@
 
 import hmac
 import time
+from contextlib import suppress
 
 from sqlalchemy.orm import Session
 
+from app.errors import Problem
 from app.tables import Token
 
 
@@ -17,12 +19,13 @@ def sign_link(secret: str, job_id: str, expires_at: int, token: Token | None) ->
     return f"{expires_at}.{signature.hexdigest()}{suffix}"
 
 
-def link_is_valid(session: Session, secret: str, job_id: str, link: str) -> bool:
-    try:
+def check_link(session: Session, secret: str, job_id: str, link: str) -> Token | None:
+    """Returns the named token that asked for it, if one did."""
+    with suppress(ValueError):
         expiry, _signature, *named = link.split(".")
         expires_at, name = int(expiry), bytes.fromhex("".join(named)).decode()
-    except ValueError:
-        return False
-    token = session.get(Token, name) if name.isprintable() and name else None
-    wanted = sign_link(secret, job_id, expires_at, token)
-    return expires_at >= time.time() and hmac.compare_digest(link.encode(), wanted.encode())
+        token = session.get(Token, name) if name.isprintable() and name else None
+        wanted = sign_link(secret, job_id, expires_at, token)
+        if expires_at >= time.time() and hmac.compare_digest(link.encode(), wanted.encode()):
+            return token
+    raise Problem(401, "bad_link", "the link has expired or is not for this job; get a new one")

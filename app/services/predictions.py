@@ -12,6 +12,7 @@ from PIL import Image, UnidentifiedImageError
 
 from app.backend import Backend
 from app.errors import Conflict, Invalid
+from app.nesting import refuse_unwieldy_json
 from app.schemas.jobs import JobRequest, JobView
 from app.schemas.outputs import ArtifactView
 from app.services import named
@@ -50,6 +51,7 @@ def submit_prompt(backend: Backend, caller: Caller, weights: str, body: BinaryIO
     body.seek(0)
     if len(content := body.read(MAX_PROMPT_BYTES + 1)) > MAX_PROMPT_BYTES:
         raise Invalid({"body": "a prompt can be at most 1 MiB"})
+    refuse_unwieldy_json(content)
     try:
         text = content.decode("utf-8-sig").strip()
         config = json.loads(text) if text.startswith("{") else {"prompts": [{"text": text}]}

@@ -101,7 +101,7 @@ def test_an_unknown_layout_is_refused_with_the_known_ones(api, body, words):
         (b'{"name": "\\ud800"}', 422),
         (b'{"trainer": "text_recognition", "config": {"\\ud800": 1}}', 422),
         (b"\xff\xfe\xfd", 400),
-        (b"[" * 100_000, 400),
+        (b"[" * 100_000, 422),
         (b" " * 2**21, 413),
     ],
     ids=lambda value: repr(value)[:24],
