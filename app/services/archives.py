@@ -5,6 +5,7 @@ import lzma
 import shutil
 import stat
 import tarfile
+import unicodedata
 import zipfile
 import zlib
 from collections.abc import Callable, Iterable, Iterator
@@ -38,6 +39,9 @@ BAD_ENTRY = (
     errno.EINVAL,
 )
 MAX_DEPTH = 64
+UTF8_FLAG = 0x800
+#: What code pages 437 and 850 agree on. Windows writes one of them in Western countries.
+WESTERN_LETTERS = frozenset("ÇüéâäàåçêëèïîìÄÅÉæÆôöòûùÿÖÜáíóúñÑß")
 
 
 class BadArchive(Problem):
@@ -56,7 +60,7 @@ class Entry:
 
 
 def unpack(archive: BinaryIO, folder: Path, settings: Settings) -> None:
-    unpack_entries(_entries(archive), folder, settings)
+    unpack_entries(_entries(archive, settings), folder, settings)
 
 
 def unpack_entries(entries: Iterable[Entry], folder: Path, settings: Settings) -> None:
@@ -64,19 +68,13 @@ def unpack_entries(entries: Iterable[Entry], folder: Path, settings: Settings) -
     try:
         for count, entry in enumerate(entries, 1):
             size, name = size + entry.size, entry.name
-            if size > settings.max_unpacked_gb * GB:
-                raise TooLarge(
-                    f"the archive unpacks to over {settings.max_unpacked_gb:g} GB "
-                    "(TRAINDOCK_MAX_UNPACKED_GB)"
-                )
-            if count > settings.max_archive_files:
-                raise TooLarge(
-                    f"the archive has over {settings.max_archive_files:,} entries "
-                    "(TRAINDOCK_MAX_ARCHIVE_FILES)"
-                )
+            _check_limits(settings, count, size)
             files += _extract(entry, folder)
     except UnicodeDecodeError:
-        raise BadArchive("the archive's file names are not UTF-8; pack it again with tar") from None
+        raise BadArchive(
+            "the archive's file names are in a code page that it does not name; "
+            "pack it again with UTF-8 names (in 7-Zip, with the parameter cu=on)"
+        ) from None
     except (*DAMAGED, OSError) as error:
         if isinstance(error, OSError) and error.errno not in BAD_ENTRY:
             raise
@@ -88,8 +86,22 @@ def unpack_entries(entries: Iterable[Entry], folder: Path, settings: Settings) -
         raise BadArchive("the archive holds no files")
 
 
+def _check_limits(settings: Settings, entries: int, size: int) -> None:
+    if size > settings.max_unpacked_gb * GB:
+        raise TooLarge(
+            f"the archive unpacks to over {settings.max_unpacked_gb:g} GB "
+            "(TRAINDOCK_MAX_UNPACKED_GB)"
+        )
+    if entries > settings.max_archive_files:
+        raise TooLarge(
+            f"the archive has over {settings.max_archive_files:,} entries "
+            "(TRAINDOCK_MAX_ARCHIVE_FILES)"
+        )
+
+
 def _extract(entry: Entry, folder: Path) -> bool:
-    path = inside(entry.name)
+    # macOS stores an accent apart from its letter.
+    path = inside(unicodedata.normalize("NFC", entry.name))
     if path is None:
         raise BadArchive(
             f"the entry {entry.name!r} leaves the archive's folder; use relative paths"
@@ -124,15 +136,30 @@ def _is_zip(file: BinaryIO) -> bool:
     return start in (b"PK\x03\x04", b"PK\x05\x06")
 
 
-def _entries(archive: BinaryIO) -> Iterator[Entry]:
+def _zip_name(info: zipfile.ZipInfo) -> str:
+    """A name that is not flagged as UTF-8 is so from macOS, and in a code page from Windows."""
+    name = info.filename
+    if info.flag_bits & UTF8_FLAG or name != info.orig_filename:  # An extra field gave the name.
+        return name
+    try:
+        return name.encode("cp437").decode()
+    except UnicodeDecodeError:
+        if all(each.isascii() or each in WESTERN_LETTERS for each in name):
+            return name
+        raise
+
+
+def _entries(archive: BinaryIO, settings: Settings) -> Iterator[Entry]:
     if _is_zip(archive):
-        with zipfile.ZipFile(archive, metadata_encoding="utf-8") as zipped:
-            for info in zipped.infolist():
-                is_folder = info.filename.endswith(("/", "\\"))
-                opener = None if is_folder else partial(zipped.open, info)
-                yield Entry(
-                    info.filename, info.file_size, stat.S_ISLNK(info.external_attr >> 16), opener
-                )
+        # Opening it reads the whole directory into memory, and no public call gives the count.
+        if end := zipfile._EndRecData(archive):  # type: ignore[attr-defined]
+            _check_limits(settings, end[zipfile._ECD_ENTRIES_TOTAL], 0)  # type: ignore[attr-defined]
+        with zipfile.ZipFile(archive) as zipped:
+            infos = zipped.infolist()
+            _check_limits(settings, len(infos), sum(info.file_size for info in infos))
+            for info, name in zip(infos, list(map(_zip_name, infos)), strict=True):
+                opener = None if name.endswith(("/", "\\")) else partial(zipped.open, info)
+                yield Entry(name, info.file_size, stat.S_ISLNK(info.external_attr >> 16), opener)
     elif tarfile.is_tarfile(archive):
         with tarfile.open(fileobj=archive, tarinfo=_WholeTarInfo) as tar:
             while member := tar.next():
