@@ -28,7 +28,9 @@ class Formatter(logging.Formatter):
             entry = {"time": time, "level": record.levelname, "message": record.getMessage()}
             return json.dumps(entry | fields | ({"traceback": trace} if trace else {}))
         tail = "".join(f"  {name}={value}" for name, value in fields.items())
-        return f"{time} {record.levelname} {record.getMessage()}{tail}\n{trace}".rstrip()
+        # A name in it can neither begin a line of its own nor steer a terminal.
+        line = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in record.getMessage() + tail)
+        return f"{time} {record.levelname} {line}\n{trace}".rstrip()
 
 
 def start_logging(kind: LogFormat) -> None:
