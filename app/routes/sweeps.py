@@ -7,7 +7,7 @@ from fastapi import APIRouter, Depends, Header, Path, Query, Request, Response
 
 from app.conductor import Conductor
 from app.routes.outputs import INERT
-from app.routes.state import Member, Server, State, authenticate
+from app.routes.state import Member, Server, State, Viewer, authenticate
 from app.schemas.common import Page
 from app.schemas.jobs import Label
 from app.schemas.sweeps import ResolvedSweep, SweepRequest, SweepSummary, SweepView
@@ -75,6 +75,7 @@ def list_sweeps(
 async def read_sweep(
     server: Server,
     conductor: Conducting,
+    caller: Viewer,
     sweep_id: SweepId,
     wait: Annotated[float, Query(ge=0, le=3600, description="Seconds to wait for its end.")] = 0,
     format: Annotated[
@@ -82,7 +83,9 @@ async def read_sweep(
     ] = "json",
 ) -> SweepView | Response:
     """The sweep's settings, its trials, and the best one's job."""
-    await conductor.wait_until_idle(sweep_id, wait)
+    if wait:
+        with server.streams.opened_by(caller.token):
+            await conductor.wait_until_idle(sweep_id, wait)
     view = await to_thread.run_sync(_view, server, sweep_id)
     if format == "json":
         return view

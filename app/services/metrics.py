@@ -1,7 +1,8 @@
 """Series of points: appended in step order, read at any resolution with their spikes kept."""
 
+import csv
+import io
 import math
-import re
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -16,6 +17,7 @@ from app.database import insert_rows
 from app.schemas.events import MetricsEvent, NoticeEvent
 from app.schemas.outputs import MetricsView, SeriesView
 from app.services.events import AT_THE_END, add_event, add_events
+from app.spreadsheets import inert
 from app.tables import Extreme, Job, Point, Reading, Series
 from trainers.config import MAX_STEPS
 from trainers.protocol import Metrics
@@ -182,13 +184,7 @@ def _candidates(
 def as_csv(metrics: MetricsView) -> Iterator[str]:
     yield "name,step,value,time\r\n"
     for name, series in metrics.series.items():
-        cell, rows = _text_cell(name), zip(series.steps, series.values, series.times, strict=True)
-        yield "".join(f"{cell},{s},{'' if v is None else v},{t}\r\n" for s, v, t in rows)
-
-
-def _text_cell(text: str) -> str:
-    """A spreadsheet must find no formula in it, though it may split at semicolons or tabs."""
-    if re.fullmatch(r"\w[\w/.@-]*", text):
-        return text
-    inert = re.sub(r"(^|[;\t\r\n])(?=[\s\"]*[=+@-])", r"\1'", text)
-    return '"' + inert.replace('"', '""') + '"'
+        out, cell = io.StringIO(), inert(name)
+        rows = zip(series.steps, series.values, series.times, strict=True)
+        csv.writer(out).writerows((cell, *row) for row in rows)
+        yield out.getvalue()

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import secrets
+from typing import TypeVar
 
 from pydantic import BaseModel
 from sqlalchemy import select
@@ -18,7 +19,9 @@ from app.services.jobs import view_job
 from app.services.needs import secure
 from app.services.resolution import resolve
 from app.services.status import set_status
-from app.tables import Job
+from app.tables import Job, Sweep
+
+Submitted = TypeVar("Submitted", Job, Sweep)
 
 
 def submit(
@@ -60,14 +63,23 @@ def enqueue(session: Session, job: Job) -> None:
     set_status(session, job, "queued")
 
 
+def find_repeated(
+    session: Session, table: type[Submitted], key: str, digest: str
+) -> Submitted | None:
+    """What an earlier request with this idempotency key created."""
+    row = session.scalar(select(table).where(table.idempotency_key == key))
+    if row and row.request_digest != digest:
+        raise Conflict(
+            "idempotency_key_reused",
+            f"this Idempotency-Key created {table.__name__.lower()} {row.id} from another request; "
+            "use a new key",
+        )
+    return row
+
+
 def _submitted_before(backend: Backend, key: str | None, digest: str) -> JobView | None:
     if not key:
         return None
     with backend.database.read() as session:
-        job = session.scalar(select(Job).where(Job.idempotency_key == key))
-        if job and job.request_digest != digest:
-            raise Conflict(
-                "idempotency_key_reused",
-                f"this Idempotency-Key created job {job.id} from another request; use a new key",
-            )
+        job = find_repeated(session, Job, key, digest)
         return view_job(session, job) if job else None

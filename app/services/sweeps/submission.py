@@ -2,16 +2,14 @@
 
 import secrets
 
-from sqlalchemy import select
 from sqlalchemy.exc import IntegrityError
 
 from app.backend import Backend
 from app.database import now
-from app.errors import Conflict
 from app.schemas.sweeps import SweepRequest
 from app.services.access import Caller
 from app.services.needs import secure
-from app.services.submission import digest_of
+from app.services.submission import digest_of, find_repeated
 from app.services.sweeps.resolution import resolve_sweep
 from app.tables import Hold, Sweep
 
@@ -48,10 +46,5 @@ def _submitted_before(backend: Backend, key: str | None, digest: str) -> str | N
     if not key:
         return None
     with backend.database.read() as session:
-        sweep = session.scalar(select(Sweep).where(Sweep.idempotency_key == key))
-    if sweep and sweep.request_digest != digest:
-        raise Conflict(
-            "idempotency_key_reused",
-            f"this Idempotency-Key created sweep {sweep.id} from another request; use a new key",
-        )
+        sweep = find_repeated(session, Sweep, key, digest)
     return sweep.id if sweep else None

@@ -16,10 +16,8 @@ from app.schemas.jobs import Label
 from app.schemas.sweeps import GridRow, Spread, SweepSummary, SweepView, TrialView
 from app.services.sweeps.figures import best_trial, figures_of, is_score
 from app.services.sweeps.space import SEED
+from app.spreadsheets import inert
 from app.tables import Job, Sweep, SweepStatus, Trial
-
-#: A spreadsheet takes a cell that starts with one of these for a formula.
-FORMULA = "=", "+", "-", "@"
 
 
 class SweepFilter(BaseModel):
@@ -130,5 +128,6 @@ def as_csv(sweep: SweepView) -> str:
 
 def _cell(value: Any) -> Any:
     if isinstance(value, str):
-        return f"'{value}" if value.lstrip().startswith(FORMULA) else value
-    return None if value is None else json.dumps(value, ensure_ascii=False)
+        return inert(value)
+    text = None if value is None else json.dumps(value, ensure_ascii=False)
+    return inert(text) if text and isinstance(value, list | dict) else text
