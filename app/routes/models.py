@@ -5,9 +5,9 @@ from urllib.parse import quote
 
 from anyio import to_thread
 from fastapi import APIRouter, Depends, Request, Response
-from fastapi.responses import FileResponse, StreamingResponse
+from fastapi.responses import StreamingResponse
 
-from app.routes.outputs import FILE, INERT
+from app.routes.outputs import FILE, INERT, Download
 from app.routes.state import Member, Server, authenticate
 from app.routes.uploads import RAW_BODY, received
 from app.schemas.catalogue import ModelName, ModelRequest, ModelView
@@ -58,7 +58,7 @@ def download_model(server: Server, name: ModelName) -> Response:
     with server.backend.storage.peek_folder(model.key) as folder:
         path = folder / model.path
         if path.is_file():
-            return FileResponse(path, headers=INERT, filename=f"{name}{path.suffix}")
+            return Download(path, headers=INERT, filename=f"{name}{path.suffix}")
         archive = models.packed(path, name)
     headers = INERT | {"Content-Disposition": f"attachment; filename*=utf-8''{quote(name)}.tar"}
     return StreamingResponse(archive, headers=headers, media_type="application/x-tar")

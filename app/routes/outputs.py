@@ -58,6 +58,11 @@ Which = Annotated[
 ]
 
 
+class Download(FileResponse):
+    #: Each costs a trip to a thread, so the default of 64 KiB is several times slower.
+    chunk_size = 2**20
+
+
 def _event_stream(server: State, job: Job, after: int) -> Response:
     return Following(server.streams.events(job, after), 200, LIVE, "text/event-stream")
 
@@ -155,7 +160,7 @@ def download_weights(server: Server, job: FoundJob, checkpoint: Which = "best") 
         raise Conflict(
             "checkpoint_damaged", f"step {found.step} is damaged; choose another checkpoint"
         )
-    return FileResponse(file, headers=INERT, filename=f"{job.id}-{found.step}.safetensors")
+    return Download(file, headers=INERT, filename=f"{job.id}-{found.step}.safetensors")
 
 
 @router.get("/artifacts")
@@ -177,7 +182,7 @@ def download_artifact(server: Server, job: FoundJob, path: Line) -> Response:
     with server.database.read() as session:
         found = artifacts.get_artifact(session, job, path)
     file = _local_file(server, found.key, found.size)
-    return FileResponse(
+    return Download(
         file, headers=INERT, filename=Path(path).name, content_disposition_type="inline"
     )
 
