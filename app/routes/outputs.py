@@ -50,6 +50,8 @@ CSV = {"text/csv": {"example": "name,step,value,time\ntrain/loss,50,2.31,1798880
 FILE: dict[int | str, dict[str, Any]] = {
     200: {"content": {"*/*": {}}},
     206: {"description": "The range that was asked for"},
+    400: {"description": "The Range header is malformed", "content": {"text/plain": {}}},
+    416: {"description": "The range lies outside the file", "content": {"text/plain": {}}},
 }
 
 LastEventId = Annotated[int, Header(ge=0, lt=2**31, description="Go on after this event.")]
