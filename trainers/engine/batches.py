@@ -1,10 +1,11 @@
 """Which samples a step sees, with what randomness, and fetching them ahead of time."""
 
+import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future
 from enum import IntEnum
-from itertools import count, pairwise
+from itertools import count, islice, pairwise
 from typing import TypeVar
 
 import numpy as np
@@ -21,6 +22,8 @@ Parts = list[tuple[tuple[int, ...], Batch]]
 Planner = Callable[[int, np.random.Generator], Sequence[Keys] | np.ndarray]
 T = TypeVar("T")
 R = TypeVar("R")
+
+RUN_SECONDS = 0.002
 
 
 class Purpose(IntEnum):
@@ -123,6 +126,22 @@ def prefetch(function: Callable[[T], R], items: Iterable[T], threads: int) -> It
             yield pending.popleft().result()
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def prefetch_in_runs(function: Callable[[T], R], items: Iterable[T], threads: int) -> Iterator[R]:
+    """`prefetch`, with quick items handed over several at a time, since a handover costs more."""
+    remaining, length = iter(items), 1
+
+    def work(run: list[T]) -> list[R]:
+        nonlocal length
+        began = time.perf_counter()
+        results = list(map(function, run))
+        fitting = RUN_SECONDS * len(run) / (time.perf_counter() - began)
+        length = max(1, min(int(fitting), 2 * len(run)))
+        return results
+
+    for results in prefetch(work, iter(lambda: list(islice(remaining, length)), []), threads):
+        yield from results
 
 
 def pinned(batch: Batch, device: torch.device) -> Batch:

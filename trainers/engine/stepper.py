@@ -18,7 +18,7 @@ from trainers.engine.batches import (
     Purpose,
     cut,
     pinned,
-    prefetch,
+    prefetch_in_runs,
     seed_torch,
 )
 from trainers.engine.checkpoints import Weights, by_optimizer
@@ -60,7 +60,7 @@ class Stepper:
         threads = self._trainer.loader_threads()
         if threads is None:
             threads = max(2, self._runtime.threads) if self._runtime.device == "cuda" else 1
-        return prefetch(self._load, ((step, plan.keys(step)) for step in steps), threads)
+        return prefetch_in_runs(self._load, ((step, plan.keys(step)) for step in steps), threads)
 
     def _load(self, planned: tuple[int, Keys]) -> Parts:
         step, keys = planned
