@@ -6,7 +6,7 @@ presets on generated data.
 
 import argparse
 import tempfile
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, as_completed
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -71,11 +71,9 @@ def main() -> None:
         folder = arguments.folder or Path(temporary)
         for _, _, workload in cases:
             workload.write_inputs(folder)
-        lines = [
-            (name, pool.submit(compare, workload, folder)) for compare, name, workload in cases
-        ]
-        for name, line in lines:
-            print(f"{name:18}{line.exception() or line.result()}", flush=True)
+        names = {pool.submit(compare, workload, folder): name for compare, name, workload in cases}
+        for line in as_completed(names):
+            print(f"{names[line]:18}{line.exception() or line.result()}", flush=True)
 
 
 if __name__ == "__main__":
