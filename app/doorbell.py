@@ -1,6 +1,7 @@
 """The one Celery task. It says "look for work", and may arrive twice or never."""
 
 import logging
+import ssl
 import threading
 import time
 
@@ -19,6 +20,8 @@ def celery_app(broker_url: str, socket_seconds: float) -> Celery:
         # Not broker_url, which another project's CELERY_BROKER_URL would override.
         broker_read_url=broker_url,
         broker_write_url=broker_url,
+        # Left to itself, kombu accepts any certificate. The URL's own ssl_ options replace this.
+        broker_use_ssl=broker_url.startswith("rediss:") and {"ssl_cert_reqs": ssl.CERT_REQUIRED},
         task_default_queue="traindock",
         task_ignore_result=True,
         task_publish_retry=False,
@@ -28,6 +31,9 @@ def celery_app(broker_url: str, socket_seconds: float) -> Celery:
         broker_connection_retry_on_startup=True,
         broker_transport_options={
             "polling_interval": 0.02 if broker_url.startswith("memory:") else 1,
+            # Or our workers would, after an hour, requeue the running tasks of other Celery apps
+            # on this Redis: all share one list of unacknowledged messages.
+            "ack_emulation": False,
             "socket_timeout": socket_seconds,
             "socket_connect_timeout": socket_seconds,
         },

@@ -12,6 +12,10 @@ from app.errors import StartupError
 from app.logs import LogFormat
 
 GB = 10**9
+BROKER_URL = re.compile(
+    r"(memory|redis\+socket)://.*"
+    r"|rediss?://([^/?#]*@)?(\[.*\]|[^/?#@:]*)(:[0-9]{1,5})?/*[0-9]*(\?[^@]*)?"
+)
 
 
 class Settings(BaseSettings):
@@ -65,8 +69,11 @@ class Settings(BaseSettings):
     @field_validator("broker_url")
     @classmethod
     def _check_broker(cls, url: str) -> str:
-        if not url.startswith(("memory://", "redis://", "rediss://", "redis+socket://")):
-            raise ValueError("expected redis://host:port or memory://")
+        # kombu would take part of such a password for the host or the port, and log it.
+        if not all(map(BROKER_URL.fullmatch, url.split(";"))):
+            raise ValueError(
+                "expected redis://host:port or memory://; percent-encode / ? # and ; in a password"
+            )
         return url
 
     @field_validator("cors_origins", "hub_models", mode="before")
