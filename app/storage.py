@@ -1,5 +1,6 @@
 """Where checkpoints, artifacts and uploaded datasets live: a folder, or a bucket through fsspec."""
 
+import glob
 import hashlib
 import os
 import shutil
@@ -228,7 +229,13 @@ class RemoteStorage(Storage):
 
     def _remove(self, key: str) -> None:
         with suppress(FileNotFoundError), self._calling():
-            self._remote.rm(f"{self._root}/{key}", recursive=True)
+            names = self._remote.find(f"{self._root}/{key}")
+            # `rm` takes many at once, but reads `a[1].png` as a pattern, and hides refusals.
+            if len(plain := [name for name in names if not glob.has_magic(name)]) > 1:
+                self._remote.rm(plain)
+                names = self._remote.find(f"{self._root}/{key}")
+            for name in names:
+                self._remote.rm_file(name)
 
     def read_marker(self) -> str | None:
         try:

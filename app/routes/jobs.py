@@ -1,6 +1,5 @@
 """Submitting and steering jobs."""
 
-from contextlib import suppress
 from typing import Annotated
 
 from anyio import to_thread
@@ -12,8 +11,7 @@ from app.schemas.jobs import JobChanges, JobRequest, JobView, Label, ResolvedJob
 from app.services import control, jobs, listing, resolution, submission
 from app.services.access import Caller
 from app.services.status import get_job
-from app.services.tidying import do_chores, job_folder
-from app.storage import StorageUnavailable
+from app.services.tidying import job_folder, tidy_now
 from app.tables import StopRequest
 
 router = APIRouter(prefix="/jobs", tags=["jobs"], dependencies=[Depends(authenticate)])
@@ -90,8 +88,7 @@ def delete_job(server: Server, caller: Member, job_id: JobId) -> None:
     """Remove the job and its files. Refused while it runs, or while another needs its weights."""
     with server.database.write() as session:
         control.delete_job(session, caller, job_id)
-    with suppress(StorageUnavailable):  # A worker then removes the files later.
-        do_chores(server.backend, job_folder(job_id))
+    tidy_now(server.backend, job_folder(job_id))
 
 
 def _stop(server: State, caller: Caller, job_id: str, request: StopRequest) -> JobView:

@@ -12,7 +12,7 @@ from sqlalchemy.orm import Session
 from app.backend import Backend
 from app.database import now
 from app.errors import Conflict, NotFound
-from app.services.tidying import add_chore, do_chores
+from app.services.tidying import add_chore, tidy_now
 from app.tables import Chore, Dataset, Model, Token
 
 Named = TypeVar("Named", Dataset, Model, Token)
@@ -57,7 +57,7 @@ def store(backend: Backend, row: Stored, fill: Callable[[Path], None]) -> Stored
         backend.storage.put_folder(key, fill)
         return register(backend, row)
     except Exception:
-        do_chores(backend, key)
+        tidy_now(backend, key)
         raise
 
 
@@ -84,4 +84,4 @@ def remove(
         if row.key:
             add_chore(session, row.key)
     if row.key:
-        do_chores(backend, row.key)
+        tidy_now(backend, row.key)

@@ -1,10 +1,13 @@
 """Removing files that no row names. Rows go first, and a chore row outlives any crash."""
 
+from contextlib import suppress
+
 from sqlalchemy import delete, select
 from sqlalchemy.orm import Session
 
 from app.backend import Backend
 from app.database import now
+from app.storage import StorageUnavailable
 from app.tables import Artifact, Checkpoint, Chore, Job
 
 CHORES_AT_ONCE = 100
@@ -32,6 +35,12 @@ def do_chores(backend: Backend, folder: str | None = None) -> None:
             backend.storage.delete(chore.folder)
         with backend.database.write() as session:
             session.execute(delete(Chore).where(Chore.id == chore.id))
+
+
+def tidy_now(backend: Backend, folder: str) -> None:
+    """If the storage is away, a worker does the folder's chores later."""
+    with suppress(StorageUnavailable):
+        do_chores(backend, folder)
 
 
 def _tidy_job(backend: Backend, folder: str) -> None:
