@@ -3,14 +3,14 @@
 import secrets
 import sqlite3
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 
 from sqlalchemy import exc, select, text
 
 from app.database import Database
 from app.errors import StartupError
-from app.home import make_home
+from app.home import make_home, on_one_machine
 from app.migrate import migrate
 from app.settings import GB, Settings
 from app.storage import MARKER, Storage, StorageUnavailable, open_storage
@@ -30,13 +30,16 @@ class Backend:
 def open_backend(settings: Settings) -> Iterator[Backend]:
     cache = Cache(make_home(settings) / "cache", int(settings.cache_gb * GB))
     storage = open_storage(settings, cache)
-    with closing(Database(settings)) as database:
+    with ExitStack() as stack, closing(Database(settings)) as database:
         try:
+            if database.file:
+                stack.enter_context(on_one_machine(database.file))
             migrate(database)
             _pair(database, storage)
         except (exc.DBAPIError, sqlite3.Error, OSError) as error:
             cause = str(getattr(error, "orig", error)).splitlines()[0]
-            raise StartupError(f"cannot use the database {database.url!r}: {cause}") from None
+            shown = database.url.difference_update_query(["password", "sslpassword"])
+            raise StartupError(f"cannot use the database {shown!r}: {cause}") from None
         except StorageUnavailable as error:
             raise StartupError(str(error)) from None
         yield Backend(settings, database, storage, cache)

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
+from enum import IntEnum
 from pathlib import Path
 from typing import Any
 
@@ -16,9 +17,18 @@ from app.tables import Table
 #: The database is away, busy or full, and the same transaction may work later.
 UNAVAILABLE = (exc.OperationalError, exc.InterfaceError, exc.InternalError, exc.TimeoutError)
 BUSY_SECONDS = 30
+#: SQLite's log otherwise stays as large as the largest transaction made it.
+WAL_KEPT_BYTES = 64 * 2**20
 #: An error's text goes to the log, and a statement's values may be secrets.
 QUIET: dict[str, Any] = {"hide_parameters": True}
 POSTGRESQL_CLOCK = "SELECT CAST(EXTRACT(EPOCH FROM clock_timestamp()) AS double precision)"
+
+
+class AdvisoryLock(IntEnum):
+    """PostgreSQL's, by numbers that all versions agree on."""
+
+    MIGRATING = 0x7464
+    SCHEDULING = 0x7465
 
 
 class Database:
@@ -94,6 +104,8 @@ def database_url(settings: Settings) -> URL:
     except (exc.ArgumentError, ValueError):
         url = URL.create("unknown")
     if url.get_backend_name() in ("postgres", "postgresql"):
+        if "@" in (url.host or ""):  # The rest of the password, which errors would show.
+            raise StartupError("TRAINDOCK_DATABASE_URL: write @ in a password as %40")
         return url.set(drivername="postgresql+psycopg")
     if url.get_backend_name() == "sqlite" and url.database not in (None, "", ":memory:"):
         return url.set(drivername="sqlite")
@@ -110,6 +122,7 @@ def sqlite_engine(url: URL, begin: str, *, foreign_keys: bool = True, **pool: An
     def configure(connection: Any, _record: Any) -> None:
         connection.execute(f"PRAGMA foreign_keys = {int(foreign_keys)}")
         connection.execute("PRAGMA synchronous = FULL")
+        connection.execute(f"PRAGMA journal_size_limit = {WAL_KEPT_BYTES}")
 
     @event.listens_for(engine, "begin")
     def start(connection: Connection) -> None:
@@ -127,7 +140,15 @@ def _postgresql_engine(url: URL, lease_seconds: float) -> Engine:
         "tcp_user_timeout": 30_000,
     }
     engine = create_engine(
-        url, connect_args=network, pool_size=5, max_overflow=15, pool_pre_ping=True, **QUIET
+        url,
+        connect_args={name: value for name, value in network.items() if name not in url.query},
+        # Whatever the server's defaults: a write must see what committed while it waited for a row.
+        isolation_level="READ COMMITTED",
+        client_encoding="utf8",
+        pool_size=5,
+        max_overflow=15,
+        pool_pre_ping=True,
+        **QUIET,
     )
 
     @event.listens_for(engine, "connect")

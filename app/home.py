@@ -1,15 +1,19 @@
 """The home folder: its admin token, and locks on what one process must have to itself."""
 
+import fcntl
 import os
 import secrets
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
 from app.errors import StartupError
 from app.settings import Settings
+
+#: The same in all containers on a Linux machine, unlike its host name.
+BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
 
 
 def make_home(settings: Settings) -> Path:
@@ -47,3 +51,23 @@ def exclusive(file: Path, refusal: str) -> Iterator[None]:
         yield
     finally:
         lock.release()
+
+
+@contextmanager
+def on_one_machine(database: Path) -> Iterator[None]:
+    """SQLite shares memory between processes, so two machines on one share would corrupt it."""
+    machine = BOOT_ID.read_text() if BOOT_ID.exists() else ""
+    with open(f"{database}.machine", "a+") as note:
+        with FileLock(f"{database}.lock"):
+            with suppress(BlockingIOError):  # Its users hold the lock, and it names their machine.
+                fcntl.flock(note, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                note.truncate(0)
+                print(machine, end="", file=note, flush=True)
+            fcntl.flock(note, fcntl.LOCK_SH)
+        note.seek(0)
+        if note.read() != machine:
+            raise StartupError(
+                f"another machine is using {database}; several need PostgreSQL, "
+                "named in TRAINDOCK_DATABASE_URL"
+            )
+        yield

@@ -10,13 +10,10 @@ from alembic.config import Config
 from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
 from filelock import FileLock
-from sqlalchemy import Connection, NullPool, text
+from sqlalchemy import Connection, NullPool, func, select, text
 
-from app.database import BUSY_SECONDS, Database, sqlite_engine
+from app.database import BUSY_SECONDS, AdvisoryLock, Database, sqlite_engine
 from app.errors import StartupError
-
-#: Any number, as long as all processes agree.
-POSTGRESQL_LOCK = 0x7464
 
 
 def alembic_config(connection: Connection) -> Config:
@@ -29,10 +26,12 @@ def migrate(database: Database) -> None:
     """Safe when several processes start at once. A migration happens wholly or not at all."""
     if not database.file:
         with database.writer.begin() as connection:
-            connection.execute(text("SET LOCAL idle_in_transaction_session_timeout = 0"))
-            connection.execute(text("SET LOCAL lock_timeout = 0"))
-            connection.execute(text("SELECT pg_advisory_xact_lock(:key)"), {"key": POSTGRESQL_LOCK})
-            if _revisions(connection):
+            for limit in "idle_in_transaction_session", "lock", "statement":
+                connection.execute(text(f"SET LOCAL {limit}_timeout = 0"))
+            connection.execute(select(func.pg_advisory_xact_lock(AdvisoryLock.MIGRATING.value)))
+            if revisions := _revisions(connection):
+                if not revisions[0]:
+                    _require_utf8(connection)
                 command.upgrade(alembic_config(connection), "head")
         return
     # With foreign keys on, rebuilding a table would delete the rows that refer to it.
@@ -59,6 +58,14 @@ def _revisions(connection: Connection) -> tuple[str | None, str | None] | None:
         )
     head = scripts.get_current_head()
     return None if current == head else (current, head)
+
+
+def _require_utf8(connection: Connection) -> None:
+    """Any other would fail the first job that prints a character which it lacks."""
+    if (encoding := connection.scalar(text("SHOW server_encoding"))) != "UTF8":
+        raise StartupError(
+            f"the database's encoding is {encoding}; make one with `createdb -E UTF8 -T template0`"
+        )
 
 
 def _back_up(file: Path, backup: Path) -> None:

@@ -1,5 +1,6 @@
 """The GPUs and CPU slots of this machine and how full they are, found without starting CUDA."""
 
+import logging
 import os
 from contextlib import suppress
 from dataclasses import dataclass
@@ -11,6 +12,8 @@ import pynvml
 from app.services.placement import DeviceType
 from app.settings import GB
 from app.tables import Json
+
+log = logging.getLogger(__name__)
 
 CORES_PER_SLOT = 8
 #: Of a GPU's memory, beyond our jobs' shares. A desktop takes less.
@@ -33,14 +36,15 @@ class Device:
         state: Json = {"name": self.name, "type": self.type, "foreign": False}
         if self.type != "cuda":
             return state | {"model": f"{self.threads} core{'s' * (self.threads > 1)}"}
-        state["model"] = "GPU"
+        state |= {"model": "GPU", "mig": self.uuid.startswith("MIG-")}
         with suppress(pynvml.NVMLError_NotSupported, pynvml.NVMLError_NoPermission):
             handle = pynvml.nvmlDeviceGetHandleByUUID(self.uuid)
             state["model"] = pynvml.nvmlDeviceGetName(handle)
             memory = pynvml.nvmlDeviceGetMemoryInfo(handle)
             state["memory_gb"], state["memory_used_gb"] = memory.total / GB, memory.used / GB
             state["foreign"] = memory.used / memory.total > booked + FOREIGN_SHARE
-            state["percent"] = pynvml.nvmlDeviceGetUtilizationRates(handle).gpu
+            with suppress(pynvml.NVMLError):  # A MIG instance does not tell, yet it works.
+                state["percent"] = pynvml.nvmlDeviceGetUtilizationRates(handle).gpu
         return state
 
 
@@ -96,21 +100,49 @@ def usable_cores(root: Path = Path("/")) -> int:
     return min(limits)
 
 
-def _find_gpus(wanted: str | None) -> dict[int, str]:
+def _find_gpus(wanted: str | None) -> dict[str, str]:
+    """Each one's UUID by its index in nvidia-smi; a MIG instance's is such as 0.1."""
     try:
         pynvml.nvmlInit()
-    except pynvml.NVMLError:
+    except pynvml.NVMLError as error:
+        if error.value != pynvml.NVML_ERROR_LIBRARY_NOT_FOUND:  # As after a driver's upgrade.
+            log.warning("no GPU is used, since NVIDIA's driver does not answer: %s", error)
         return {}
-    handles = map(pynvml.nvmlDeviceGetHandleByIndex, range(pynvml.nvmlDeviceGetCount()))
-    present = dict(enumerate(map(pynvml.nvmlDeviceGetUUID, handles)))
-    if wanted is None:
-        return present
-    names = wanted.replace(",", " ").split()
-    return {
-        index: uuid
-        for index, uuid in present.items()
-        if any(
-            name == str(index) or (name.startswith("GPU-") and uuid.startswith(name))
-            for name in names
-        )
-    }
+    # What each name that CUDA_VISIBLE_DEVICES may hold stands for.
+    named: dict[str, dict[str, str]] = {}
+    index = 0
+    for counted in range(pynvml.nvmlDeviceGetCount()):
+        try:
+            handle = pynvml.nvmlDeviceGetHandleByIndex(counted)
+            parts = _parts_of(handle, index)
+            named |= {uuid: {at: uuid} for at, uuid in parts.items()}
+            named[str(index)] = named[pynvml.nvmlDeviceGetUUID(handle)] = parts
+        except pynvml.NVMLError_NoPermission:
+            continue  # Kept from us, as under Slurm. CUDA does not count it.
+        except pynvml.NVMLError as error:
+            log.warning("GPU %d is not used: %s", index, error)
+            named[str(index)] = {}
+        index += 1
+    found: dict[str, str] = {}
+    for name in named if wanted is None else wanted.replace(",", " ").split():
+        fitting = [key for key in named if key == name or ("-" in name and key.startswith(name))]
+        if len(fitting) != 1:  # CUDA too reads no further than the first that it does not know.
+            break
+        found |= named[fitting[0]]
+    return dict(sorted(found.items(), key=lambda gpu: float(gpu[0])))
+
+
+def _parts_of(gpu: object, index: int) -> dict[str, str]:
+    """A GPU that MIG has split can be used only by its instances."""
+    try:
+        is_split, _pending = pynvml.nvmlDeviceGetMigMode(gpu)
+    except pynvml.NVMLError:
+        is_split = False
+    if not is_split:
+        return {str(index): pynvml.nvmlDeviceGetUUID(gpu)}
+    parts = {}
+    for part in range(pynvml.nvmlDeviceGetMaxMigDeviceCount(gpu)):
+        with suppress(pynvml.NVMLError_NotFound, pynvml.NVMLError_NoPermission):
+            handle = pynvml.nvmlDeviceGetMigDeviceHandleByIndex(gpu, part)
+            parts[f"{index}.{part}"] = pynvml.nvmlDeviceGetUUID(handle)
+    return parts

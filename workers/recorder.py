@@ -1,12 +1,13 @@
 """Writing an attempt's reports: files to the storage first, then rows in one fenced transaction."""
 
+import re
 import shutil
 import threading
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import asdict
-from functools import partial
+from functools import lru_cache, partial
 from itertools import groupby
 from pathlib import Path
 from typing import TypeVar
@@ -24,10 +25,11 @@ from app.services.attempts import Lease, end_attempt, hold
 from app.services.checkpoints import add_checkpoint
 from app.services.events import add_event, set_progress
 from app.services.logs import add_output
-from app.services.metrics import add_metrics
+from app.services.metrics import MAX_SERIES, add_metrics
 from app.services.results import set_result
 from app.services.tidying import job_folder
 from app.storage import StorageUnavailable
+from trainers.errors import JobError
 from trainers.protocol import (
     BOARD_FILE,
     Artifact,
@@ -47,6 +49,11 @@ from workers.patience import persist
 T = TypeVar("T")
 
 BOARD_SECONDS = 5
+#: Or this many times as long as storing it took: S3 cannot append, and is sent the whole file.
+BOARD_REST_FACTOR = 20
+#: With its folder, within the 1,024 of an S3 key; PostgreSQL indexes some 2,700.
+MAX_NAME_BYTES = 800
+CONTROL = re.compile(r"[\0-\x1f\x7f]")
 
 #: An item whose files are in the storage.
 Stored = Item | tables.Artifact | tables.Checkpoint
@@ -72,7 +79,7 @@ class Recorder:
         #: The other nodes add only to the log, or end the attempt; neither can do harm twice.
         self._leads = leads
         self._batches = 0
-        self._board_size, self._board_stored_at = 0, 0.0
+        self._board_size, self._board_due_at = 0, 0.0
 
     def record(self, items: Sequence[Item]) -> bool:
         """Returns whether the job has been asked to stop."""
@@ -105,13 +112,16 @@ class Recorder:
         return file.stat().st_size
 
     def _store_artifact(self, item: Artifact) -> tables.Artifact:
-        key, job_id = f"{self._prefix}/artifacts/{item.path}", self._lease.job_id
+        path = _storable(item.path)
+        key, job_id = f"{self._prefix}/artifacts/{path}", self._lease.job_id
         size = self._put(item.file, key)
-        return tables.Artifact(job_id=job_id, path=item.path, key=key, size=size, step=item.step)
+        return tables.Artifact(job_id=job_id, path=path, key=key, size=size, step=item.step)
 
     def _store(self, item: Item) -> list[Stored]:
         if isinstance(item, Artifact):
             return [self._store_artifact(item)]
+        if isinstance(item, Metrics):
+            return [_with_storable_names(item)]
         if isinstance(item, Saved):
             key = f"{self._prefix}/checkpoints/{item.step}"
             size = sum(self._put(item.folder / name, f"{key}/{name}") for name in item.checksums)
@@ -129,11 +139,13 @@ class Recorder:
     def _store_board(self, *, urgent: bool) -> list[Stored]:
         """Before any checkpoint, so that a resume never leaves a gap in the curves."""
         file = self._folder / BOARD_FILE
-        due = urgent or time.monotonic() - self._board_stored_at > BOARD_SECONDS
+        due = urgent or time.monotonic() > self._board_due_at
         if not (due and file.exists() and file.stat().st_size > self._board_size):
             return []
+        began = time.monotonic()
         artifact = self._extend_board(file)
-        self._board_size, self._board_stored_at = artifact.size, time.monotonic()
+        rest = max(BOARD_SECONDS, BOARD_REST_FACTOR * (time.monotonic() - began))
+        self._board_size, self._board_due_at = artifact.size, time.monotonic() + rest
         return [artifact]
 
     def _extend_board(self, file: Path) -> tables.Artifact:
@@ -192,7 +204,7 @@ def _apply(
                     add_event(session, job, NoticeEvent(message=printable(item.message)))
                 case Finished():
                     if item.metrics:
-                        add_metrics(session, job, [item.metrics], final=True)
+                        add_metrics(session, job, [_with_storable_names(item.metrics)], final=True)
                     set_result(session, job, finite(item.result))
                     end_attempt(session, job, attempt, "finished")
                 case Failed():
@@ -208,6 +220,22 @@ def _apply(
                 case Stopped():
                     end_attempt(session, job, attempt, "stopped")
     return needless
+
+
+def _with_storable_names(metrics: Metrics) -> Metrics:
+    values = {_storable(name): value for name, value in metrics.values.items()}
+    return Metrics(metrics.step, metrics.time, values)
+
+
+@lru_cache(MAX_SERIES)
+def _storable(name: str) -> str:
+    """A file's or a series'. The refusal of a long one would pass for an endless outage."""
+    name = printable(CONTROL.sub(lambda found: ascii(found[0])[1:-1], name))
+    if len(name.encode()) > MAX_NAME_BYTES:
+        raise JobError(
+            "name_too_long", f"the output {name[:100]}… has a name of over {MAX_NAME_BYTES} bytes"
+        )
+    return name
 
 
 def printable(message: str) -> str:

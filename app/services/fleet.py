@@ -32,8 +32,12 @@ def preempted_by(job_id: str) -> str:
     return f"preempted by job {job_id}"
 
 
-def count_of(worker: Worker, kind: DeviceType) -> int:
-    return sum(device["type"] == kind for device in worker.devices)
+def _has(worker: Worker, kind: DeviceType) -> bool:
+    return any(device["type"] == kind for device in worker.devices)
+
+
+def _count_usable(worker: Worker, demand: Demand) -> int:
+    return sum(demand.can_use(each["type"], mig=each.get("mig", False)) for each in worker.devices)
 
 
 def may_use_spare(job: Job | JobRow) -> bool:
@@ -86,8 +90,8 @@ class Fleet:
         kind = job.resources["device"]
         if kind == "auto":
             having = [each for each in self._named(job) if _has_or_loads(each, job.trainer)]
-            kind = "cuda" if any(count_of(each, "cuda") for each in having) else "cpu"
-            if job.kind == "export" and any(count_of(each, "cpu") for each in having):
+            kind = "cuda" if any(_has(each, "cuda") for each in having) else "cpu"
+            if job.kind == "export" and any(_has(each, "cpu") for each in having):
                 kind = "cpu"  # It makes no use of a GPU.
         return demand_of(job, kind, job.not_before)
 
@@ -97,7 +101,7 @@ class Fleet:
             worker
             for worker in self._able(job)
             if not (worker.draining or worker.closing)
-            and count_of(worker, demand.type) >= demand.devices
+            and _count_usable(worker, demand) >= demand.devices
         ]
 
     def explain_wait(self, job: Job) -> str:
@@ -144,14 +148,15 @@ class Fleet:
             absent = f"the worker {name!r}, which is not running"
             return absent if name else "a worker; none is running"
         able = self._able(job)
-        sizes = [count_of(worker, demand.type) for worker in able]
+        sizes = [_count_usable(worker, demand) for worker in able]
         if not sizes:
             return f"a worker that has the trainer {job.trainer}{broken_plugins(workers)}"
         if behind := [w.name for w in workers if job.trainer in w.trainers and w not in able]:
             newest = f"the version of {job.trainer} that {able[0].name} has"
             return f"{_describe(demand)} with {newest}; update it on {', '.join(behind)}"
         if not any(sizes):
-            return f"a {NOUNS[demand.type]}; no running worker has one"
+            whole = "whole " * any(_has(worker, demand.type) for worker in able)
+            return f"a {whole}{NOUNS[demand.type]}; no running worker has one"
         if max(sizes) < demand.devices:
             return f"needs {_describe(demand)}; the largest has {max(sizes)}"
         if (enough := sum(size >= demand.devices for size in sizes)) < demand.nodes:

@@ -38,6 +38,10 @@ class Demand:
     def size(self) -> float:
         return 0 if self.type == "spare" else self.nodes * self.devices * self.share
 
+    def can_use(self, kind: DeviceType, *, mig: bool) -> bool:
+        """NCCL cannot join MIG instances."""
+        return kind == self.type and not (mig and self.nodes * self.devices > 1)
+
     def outranks(self, running: "Demand") -> bool:
         if self.priority != running.priority:
             return self.priority > running.priority
@@ -58,6 +62,7 @@ class Slot:
     worker_id: str
     name: str
     type: DeviceType
+    mig: bool
     bookings: list[Booking] = field(default_factory=list)
 
     @property
@@ -129,7 +134,7 @@ class Board:
         return sum(slot.room for slot in slots if slot.type == "cuda")
 
     def _on_worker(self, demand: Demand, worker_id: str) -> Offer | None:
-        slots = [slot for slot in self._slots[worker_id].values() if slot.type == demand.type]
+        slots = [s for s in self._slots[worker_id].values() if demand.can_use(s.type, mig=s.mig)]
 
         def cheapest(victims: Container[str] | None) -> Offer | None:
             found = filter(None, (_in_slot(demand, slot, victims) for slot in slots))

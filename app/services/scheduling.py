@@ -12,7 +12,7 @@ from functools import cached_property
 from sqlalchemy import String, cast, func, select
 from sqlalchemy.orm import Session, selectinload
 
-from app.database import Database, now
+from app.database import AdvisoryLock, Database, now
 from app.services.attempts import ask_to_yield
 from app.services.fleet import (
     DEMAND,
@@ -28,8 +28,6 @@ from app.services.placement import Board, Booking, Demand, Offer, Slot
 from app.services.status import set_status
 from app.tables import Attempt, Job, Worker
 
-#: Any number, as long as all processes agree.
-POSTGRESQL_LOCK = 0x7465
 QUEUE_PAGE = 50
 #: Beyond this many starts on other workers, a worker waits for them and looks again.
 STARTS_FORESEEN = 64
@@ -56,7 +54,7 @@ def claim(database: Database, worker_id: str, lease_seconds: float) -> tuple[Job
         if next_move(session, worker_id) is None:
             return None
     with database.write() as session:
-        lock = select(func.pg_try_advisory_xact_lock(POSTGRESQL_LOCK))
+        lock = select(func.pg_try_advisory_xact_lock(AdvisoryLock.SCHEDULING.value))
         if not database.file and not session.scalar(lock):
             raise Contended
         move = next_move(session, worker_id)
@@ -98,7 +96,7 @@ class Plan:
     @cached_property
     def board(self) -> Board:
         board = Board(
-            Slot(worker.id, device["name"], device["type"])
+            Slot(worker.id, device["name"], device["type"], device.get("mig", False))
             for worker in self._fleet.workers
             for device in worker.devices
             if not device["foreign"]
