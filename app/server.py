@@ -13,6 +13,9 @@ from app.routes.observing import Observed
 from app.routes.state import State
 
 GRACE_SECONDS = 5
+#: Longer than clients (httpx: 5) and proxies (60) keep an idle connection, so that none sends a
+#: request on one that is just being closed.
+KEEP_ALIVE_SECONDS = 75
 
 
 def listen(host: str, port: int) -> socket.socket:
@@ -40,6 +43,7 @@ class Server(uvicorn.Server):
             log_config=None,
             access_log=False,
             ws="none",
+            timeout_keep_alive=KEEP_ALIVE_SECONDS,
             timeout_graceful_shutdown=GRACE_SECONDS,
         )
         super().__init__(config)

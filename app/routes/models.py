@@ -7,7 +7,7 @@ from anyio import to_thread
 from fastapi import APIRouter, Depends, Request, Response
 from fastapi.responses import StreamingResponse
 
-from app.routes.outputs import FILE, INERT, Download
+from app.routes.responses import FILE, INERT, Download
 from app.routes.state import Member, Server, authenticate
 from app.routes.uploads import RAW_BODY, received
 from app.schemas.catalogue import ModelName, ModelRequest, ModelView

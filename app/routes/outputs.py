@@ -2,14 +2,14 @@
 
 import time
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from fastapi import APIRouter, Depends, Header, Query, Request, Response
-from fastapi.responses import FileResponse, StreamingResponse
+from fastapi.responses import StreamingResponse
 from pydantic import Field
 
 from app.errors import Conflict, NotFound
-from app.routes.following import Following
+from app.routes.responses import FILE, INERT, Download, Following
 from app.routes.state import (
     FoundJob,
     JobId,
@@ -36,9 +36,6 @@ router = APIRouter(
 )
 links_router = APIRouter(tags=["outputs"], dependencies=[Depends(authenticate)])
 
-#: A browser shows these answers as what they say they are, and never runs them.
-INERT = {"X-Content-Type-Options": "nosniff", "Content-Security-Policy": "sandbox"}
-LIVE = INERT | {"Cache-Control": "no-store", "X-Accel-Buffering": "no"}
 EVENT_STREAM = {
     "text/event-stream": {
         "schema": {"$ref": "#/components/schemas/Event"},
@@ -47,12 +44,6 @@ EVENT_STREAM = {
     }
 }
 CSV = {"text/csv": {"example": "name,step,value,time\ntrain/loss,50,2.31,1798880400.1\n"}}
-FILE: dict[int | str, dict[str, Any]] = {
-    200: {"content": {"*/*": {}}},
-    206: {"description": "The range that was asked for"},
-    400: {"description": "The Range header is malformed", "content": {"text/plain": {}}},
-    416: {"description": "The range lies outside the file", "content": {"text/plain": {}}},
-}
 
 LastEventId = Annotated[int, Header(ge=0, lt=2**31, description="Go on after this event.")]
 Which = Annotated[
@@ -60,13 +51,8 @@ Which = Annotated[
 ]
 
 
-class Download(FileResponse):
-    #: Each costs a trip to a thread, so the default of 64 KiB is several times slower.
-    chunk_size = 2**20
-
-
 def _event_stream(server: State, job: Job, after: int) -> Response:
-    return Following(server.streams.events(job, after), 200, LIVE, "text/event-stream")
+    return Following(server.streams.events(job, after), "text/event-stream")
 
 
 @router.get("/events", response_class=Response, responses={200: {"content": EVENT_STREAM}})
@@ -126,7 +112,7 @@ def read_log(
     with server.database.read() as session:
         job = get_job(session, job_id)
         start = 0 if tail is None else logs.start_of_tail(session, job, tail)
-    return Following(server.streams.log(job, start, follow=follow), 200, LIVE, "text/plain")
+    return Following(server.streams.log(job, start, follow=follow), "text/plain")
 
 
 @router.get("/notices")

@@ -6,7 +6,7 @@ from anyio import from_thread, to_thread
 from fastapi import APIRouter, Depends, Header, Path, Query, Request, Response
 
 from app.conductor import Conductor
-from app.routes.outputs import INERT
+from app.routes.responses import INERT
 from app.routes.state import Member, Server, State, Viewer, authenticate
 from app.schemas.common import Page
 from app.schemas.jobs import Label

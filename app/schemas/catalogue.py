@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, ConfigDict, Field, model_validator
 
 from app.schemas.common import Answer, Result, Time
+from app.tables import Goal
 from trainers.strict import Line, StrictModel, expecting
 
 Name = Annotated[
@@ -84,7 +85,7 @@ class TrainerView(Answer):
     name: str = Field(examples=["text_recognition"])
     summary: str
     presets: dict[str, dict[str, Any]]
-    best: dict[str, Literal["max", "min"]] = Field(description="What picks the best checkpoint.")
+    best: dict[str, Goal] = Field(description="What picks the best checkpoint.")
     layouts: list[str]
     predicts_from: Literal["image", "prompt", "files"] | None = Field(
         description="What POST /predict takes."

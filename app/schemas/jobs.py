@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AliasChoices, ConfigDict, Field, model_validator
 
 from app.schemas.common import Answer, Result, Time
-from app.tables import Outcome, Standing, Status, StopRequest
+from app.tables import Goal, Outcome, Standing, Status, StopRequest
 from trainers.config import Kind
 from trainers.strict import Line, StrictModel, expecting
 
@@ -154,7 +154,7 @@ class JobState(Answer):
 class Best(Answer):
     name: str = Field(examples=["validation/accuracy"])
     value: float
-    goal: Literal["max", "min"]
+    goal: Goal
 
 
 class JobView(ResolvedJob, JobState):

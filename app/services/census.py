@@ -8,6 +8,7 @@ from sqlalchemy.orm import Session
 
 from app.database import now
 from app.services.workers import list_workers
+from app.settings import GB
 from app.tables import Delivery, Job, Status
 
 
@@ -39,5 +40,5 @@ def take_census(session: Session) -> CollectorRegistry:
             if device.percent is not None:
                 busy.labels(worker.name, device.name).set(device.percent / 100)
             if device.memory_used_gb is not None:
-                memory.labels(worker.name, device.name).set(device.memory_used_gb * 10**9)
+                memory.labels(worker.name, device.name).set(device.memory_used_gb * GB)
     return registry
