@@ -1,5 +1,6 @@
 """Datasets, and models with their answers."""
 
+import hashlib
 import os
 from collections.abc import Mapping
 from pathlib import Path
@@ -24,19 +25,24 @@ class Catalogue(Base):
     ) -> Dataset:
         """Upload a folder, a zip or a tar.
 
-        Without `name` it is named by its content, and is not sent if the server has that already.
+        Without `name` it is named by its content, and is not sent if you have sent that before.
         """
         upload = Upload([path], on_progress)
         if name is not None:
             return cast(Dataset, self._upload("datasets", name, upload))
-        self._call("GET", "/me")  # Before a long reading, not after it.
-        name = upload.name_by_content()
-        try:
-            return cast(Dataset, self._upload("datasets", name, upload))
-        except ApiError as error:
-            if error.code != "name_taken":
-                raise
-            return self.dataset(name)
+        owner = self._call("GET", "/me")["owner"]  # Before a long reading, not after it.
+        usual = upload.name_by_content()
+        for name in usual, f"{usual}-{hashlib.sha256(owner.encode()).hexdigest()[:8]}":
+            try:
+                return cast(Dataset, self._upload("datasets", name, upload))
+            except ApiError as error:
+                if error.code != "name_taken":
+                    raise
+            # Anyone can put other files under such a name.
+            if (found := self.dataset(name))["owner"] == owner:
+                return found
+        fix = "upload it under a name of your choice"
+        raise ApiError(409, "name_taken", f"the dataset {name!r} is {found['owner']}'s; {fix}")
 
     def _upload(self, collection: str, name: str, upload: Upload) -> Any:
         path = route(collection, name)

@@ -5,13 +5,7 @@ from collections.abc import Sequence
 from itertools import islice
 from typing import Unpack, cast
 
-from traindock.client.base import (
-    PAGE,
-    Base,
-    JobLike,
-    id_of,
-    listed,
-)
+from traindock.client.base import PAGE, Base, JobLike, id_of, listed
 from traindock.connection import route
 from traindock.errors import JobFailed
 from traindock.types import (
