@@ -73,6 +73,10 @@ def download(
             # As for artifacts, `-o runs` is a folder even if it is yet to be made.
             to = output if output and Path(output).suffix else f"{output or '.'}/"
             saved.append(client.download_weights(found, to, checkpoint=which, on_progress=bar))
+    _print_saved(saved, json)
+
+
+def _print_saved(saved: list[Path], json: bool) -> None:
     if json:
         return print_json(list(map(str, saved)))
     for file in saved:
@@ -155,10 +159,7 @@ def export(
         raise ended
     with transfer_bar() as bar:
         saved = client.download_artifacts(job, output, EXPORTED, on_progress=bar)
-    if json:
-        return print_json(list(map(str, saved)))
-    for file in saved:
-        print_line(file)
+    _print_saved(saved, json)
 
 
 def _config_of(client: "Client", settings: list[str] | None, command: str) -> dict[str, Any]:

@@ -6,10 +6,8 @@ field is known.
 """
 
 import json
-import math
 import re
 import sys
-from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -17,14 +15,12 @@ from typing import Any
 import yaml
 
 from traindock.errors import TraindockError
-from traindock.types import JobRequest, Trainer
+from traindock.types import JobRequest
 
 MAX_BYTES = 2**20
 #: Against aliases that multiply, or hold, each other.
 MAX_VALUES, MAX_DEPTH = 100_000, 32
 PLAIN_TAG = re.compile(r"tag:yaml\.org,2002:(str|int|float|bool|null|map|seq)")
-NUMBER = re.compile(r"[-+]?([0-9]+(_[0-9]+)*\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]{1,4})?")
-TRUTH = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 NOTHING = "", "~", "null", "Null", "NULL"
 CAUSES = {
     r"\t": "YAML takes spaces, not tabs",
@@ -32,26 +28,6 @@ CAUSES = {
     r"^ *```": "remove the ``` lines around the job",
     r"(^|\s)//": "a comment starts with #, not //",
 }
-
-Schema = dict[str, Any]
-TEXT, WHOLE, REAL, SWITCH = ({"type": each} for each in ("string", "integer", "number", "boolean"))
-FIELDS: Schema = {
-    **dict.fromkeys(("kind", "trainer", "dataset", "preset", "weights", "name"), TEXT),
-    "tags": {"type": "array", "items": TEXT},
-    "priority": WHOLE,
-    "max_retries": WHOLE,
-    "timeout_seconds": REAL,
-    "resources": {
-        "type": "object",
-        "properties": {"device": TEXT, "devices": REAL, "nodes": WHOLE, "worker": TEXT},
-    },
-}
-SWEEP_FIELDS: Schema = {
-    **dict.fromkeys(("name", "metric", "goal", "sampler"), TEXT),
-    **dict.fromkeys(("trials", "parallel", "seed"), WHOLE),
-    "prune": SWITCH,
-}
-RANGE: Schema = {"low": REAL, "high": REAL, "log": SWITCH, "integer": SWITCH}
 
 
 class Bare(str):
@@ -74,13 +50,13 @@ def read_job_file(path: Path) -> dict[str, Any]:
     except UnicodeDecodeError as error:
         line = content.count(b"\n", 0, error.start) + 1
         raise TraindockError(f"{name} line {line} is not UTF-8; save the file as UTF-8") from None
-    request = _parse(text, name)
+    request = parse(text, name)
     if not isinstance(request, dict):
         raise TraindockError(f"{name} should hold keys and values, such as `preset: small`")
     return request
 
 
-def _parse(text: str, name: str) -> Any:
+def parse(text: str, name: str) -> Any:
     def unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         found: dict[str, Any] = {}
         for key, value in pairs:
@@ -112,8 +88,9 @@ def _explain(error: yaml.MarkedYAMLError, text: str) -> str:
     number = error.problem_mark.line + 1 if error.problem_mark else 1
     if not isinstance(error, yaml.scanner.ScannerError | yaml.parser.ParserError):
         return f"line {number}: {error.problem}"
-    # The parser may stumble only on the line after the cause.
-    for at, line in list(enumerate(text.splitlines()[:number], 1))[:-3:-1]:
+    # The parser may stumble only two lines after the cause.
+    lines = [each for each in enumerate(text.splitlines()[:number], 1) if each[1].strip()]
+    for at, line in reversed(lines[-3:]):
         for pattern, cause in CAUSES.items():
             if re.search(pattern, line):
                 return f"line {at}: {cause}"
@@ -166,7 +143,7 @@ def apply_setting(request: dict[str, Any], setting: str) -> None:
         if value is None or (isinstance(value, Bare) and value in NOTHING):
             value = {}
         elif isinstance(value, Flag):
-            value = _parse(value, f"--set {part}")
+            value = parse(value, f"--set {part}")
         if not isinstance(value, dict):
             raise TraindockError(f"--set {key}: {part} holds no keys; set it as a whole")
         holder[part] = value
@@ -174,104 +151,3 @@ def apply_setting(request: dict[str, Any], setting: str) -> None:
     if above == ["config"] and last in ("steps", "epochs") and text not in NOTHING:
         holder.pop("epochs" if last == "steps" else "steps", None)
     holder[last] = Flag(text)
-
-
-def with_types(request: dict[str, Any], trainers: Sequence[Trainer]) -> dict[str, Any]:
-    """The request as JSON. Where it names no trainer, a config's key may be any trainer's."""
-    schema = {"properties": FIELDS | {"config": _config_schema(request, trainers)}}
-    typed: dict[str, Any] = _typed(request, [schema], "")
-    return typed
-
-
-def sweep_with_types(
-    sweep: dict[str, Any], job: dict[str, Any], trainers: Sequence[Trainer]
-) -> dict[str, Any]:
-    """All of a sweep but its job. Each choice has the type of the config key that it is for."""
-    space, dimensions = sweep.get("space"), {}
-    for key in space if isinstance(space, dict) else ():
-        schemas = [_config_schema(job, trainers)]
-        for part in key.split("."):
-            schemas = _fitting(list(_choices(schemas)), part)
-        choices = {"type": "array", "items": {"anyOf": schemas}}
-        dimensions[key] = {"properties": RANGE | {"choices": choices}}
-    schema = {"properties": SWEEP_FIELDS | {"space": {"properties": dimensions}}}
-    typed: dict[str, Any] = _typed(sweep, [schema], "")
-    return typed
-
-
-def _config_schema(request: dict[str, Any], trainers: Sequence[Trainer]) -> Schema:
-    named = [each for each in trainers if each["name"] == request.get("trainer")] or trainers
-    configs = [_inlined(each["config_schema"], each["config_schema"]) for each in named]
-    return {"type": "object", "anyOf": configs}
-
-
-def _inlined(part: Any, root: Schema, depth: int = 0) -> Any:
-    if isinstance(part, list):
-        return [_inlined(each, root, depth) for each in part]
-    if not isinstance(part, dict):
-        return part
-    if isinstance(target := part.get("$ref"), str):  # A plugin's config may hold itself.
-        return _inlined(root["$defs"][target.split("/")[-1]], root, depth + 1) if depth < 5 else {}
-    return {key: _inlined(each, root, depth) for key, each in part.items() if key != "$defs"}
-
-
-def _choices(schemas: Sequence[Any]) -> Iterator[Schema]:
-    for schema in schemas:
-        if isinstance(schema, dict):
-            yield schema
-            yield from _choices([*schema.get("anyOf", ()), *schema.get("oneOf", ())])
-
-
-def _fitting(choices: list[Schema], key: str) -> list[Any]:
-    return [
-        each.get("properties", {}).get(key, each.get("additionalProperties")) for each in choices
-    ]
-
-
-def _typed(value: Any, schemas: Sequence[Any], path: str) -> Any:
-    choices = list(_choices(schemas))
-    # Beside a few listed numbers, such as a charset's 36, other digits are text.
-    unlisted = (each for each in choices if each.get("type") != "integer" or not _listed(each))
-    types = {each["type"] for each in unlisted if isinstance(each.get("type"), str)}
-    if isinstance(value, Flag) and value.startswith(("[", "{")) and types - {"null"} != {"string"}:
-        value = _parse(value, f"--set {path}")
-    if isinstance(value, dict):
-        typed = {}
-        for key, each in value.items():
-            fitting = _fitting(choices, key)
-            kinds = {choice.get("type") for choice in _choices(fitting)}
-            typed[key] = _typed(each, fitting, f"{path}.{key}".lstrip("."))
-            # A heading whose lines are all commented out.
-            if each == "" and kinds & {"object", "array"} and "null" not in kinds:
-                del typed[key]
-        return typed
-    if isinstance(value, list):
-        items = [s for each in choices for s in (each.get("items"), *each.get("prefixItems", ()))]
-        return [_typed(each, items, path) for each in value]
-    if not isinstance(value, Bare):
-        return value
-    words = {str(word): word for each in choices for word in _listed(each) if word is not None}
-    return words[value] if value in words else _scalar(str(value), types, path)
-
-
-def _listed(schema: Schema) -> list[Any]:
-    return list(schema.get("enum", [schema["const"]] if "const" in schema else []))
-
-
-def _scalar(text: str, types: set[str], path: str) -> Any:
-    """Anything that does not fit stays text, for the server to refuse by name."""
-    if text in NOTHING:
-        return None
-    if "boolean" in types or (not types and text.lower() in ("true", "false")):
-        with suppress(KeyError):
-            return TRUTH[text.lower()]
-    if not NUMBER.fullmatch(text) or (types and not types & {"integer", "number"}):
-        return text
-    whole = "integer" in types and "number" not in types
-    if whole and re.fullmatch(r"[0-9]{1,3}\.000", text):
-        raise TraindockError(f"{path}: {text} could be a thousand times more; leave out the dot")
-    with suppress(ValueError):
-        return int(text)
-    if not math.isfinite(number := float(text)):
-        return text
-    return int(number) if whole and number.is_integer() else number

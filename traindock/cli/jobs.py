@@ -23,7 +23,8 @@ def jobs(
     search: Annotated[str | None, typer.Argument(help="Part of an id, name or dataset.")] = None,
     status: Annotated[list[str] | None, typer.Option(help="Any of these; repeatable.")] = None,
     kind: Annotated[
-        list[str] | None, typer.Option(help="Any of train, evaluate and predict; repeatable.")
+        list[str] | None,
+        typer.Option(help="Any of train, evaluate, predict and export; repeatable."),
     ] = None,
     trainer: Annotated[
         str | None, typer.Option(help="Only this trainer's.", autocompletion=trainer_names)

@@ -38,7 +38,8 @@ cli = typer.Typer()
 def build_request(
     client: "Client", request: dict[str, Any], settings: list[str] | None
 ) -> dict[str, Any]:
-    from traindock.cli.job_files import FIELDS, apply_setting, with_types
+    from traindock.cli.job_files import apply_setting
+    from traindock.cli.value_types import FIELDS, with_types
 
     for key in request:
         if key not in FIELDS and key != "config":

@@ -71,7 +71,8 @@ def start(
 
 def _read_request(client: "Client", file: Path, settings: list[str]) -> dict[str, Any]:
     """A setting is a field of the sweep if there is one of that name, else it is the job's."""
-    from traindock.cli.job_files import SWEEP_FIELDS, Flag, read_job_file, sweep_with_types
+    from traindock.cli.job_files import Flag, read_job_file
+    from traindock.cli.value_types import SWEEP_FIELDS, sweep_with_types
 
     request, for_the_job = read_job_file(file), []
     job = request.pop("job", None)
