@@ -20,10 +20,11 @@ def nvml(monkeypatch):
 
     for name, function in {
         "Init": lambda: None,
-        "DeviceGetCount": USED_GB.__len__,
+        "DeviceGetCount": list(USED_GB).__len__,
         "DeviceGetHandleByIndex": list(USED_GB).__getitem__,
         "DeviceGetHandleByUUID": str,
         "DeviceGetUUID": str,
+        "DeviceGetMigMode": lambda _: (0, 0),
         "DeviceGetName": lambda _: "H100",
         "DeviceGetMemoryInfo": memory,
         "DeviceGetUtilizationRates": lambda _: SimpleNamespace(gpu=70),
@@ -32,10 +33,50 @@ def nvml(monkeypatch):
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
 
 
-@pytest.mark.parametrize(("visible", "found"), [("", []), ("2,0", [0, 2]), ("GPU-b", [1])])
+@pytest.mark.parametrize(
+    ("visible", "found"), [("", []), ("2,0", [0, 2]), ("GPU-b", [1]), ("0,-1,1", [0]), ("GPU-", [])]
+)
 def test_only_visible_gpus_are_used(nvml, monkeypatch, visible, found):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
     assert [device.name for device in find_devices(0)] == [f"cuda:{index}" for index in found]
+
+
+def refusing(code, but=()):
+    def call(*arguments):
+        if arguments[-1] not in but:
+            raise pynvml.NVMLError(code)
+        return but[arguments[-1]]
+
+    return call
+
+
+@pytest.mark.parametrize(
+    ("code", "name"),
+    [(pynvml.NVML_ERROR_NO_PERMISSION, "cuda:0"), (pynvml.NVML_ERROR_GPU_IS_LOST, "cuda:1")],
+)
+def test_a_gpu_that_cannot_be_opened_is_passed_over(nvml, monkeypatch, code, name):
+    monkeypatch.setattr(pynvml, "nvmlDeviceGetHandleByIndex", refusing(code, {1: "GPU-bb"}))
+    assert [(device.name, device.uuid) for device in find_devices(0)] == [(name, "GPU-bb")]
+
+
+@pytest.mark.parametrize(
+    ("gpus", "found"),
+    [(None, ["0", "1.0", "1.2"]), ("1", ["1.0", "1.2"]), ("MIG-y", ["1.2"])],
+)
+def test_a_split_gpu_is_used_by_its_mig_instances(nvml, monkeypatch, gpus, found):
+    for name, function in {
+        "MigMode": lambda gpu: (gpu == "GPU-bb", 0),
+        "MaxMigDeviceCount": lambda _: 7,
+        "MigDeviceHandleByIndex": refusing(pynvml.NVML_ERROR_NOT_FOUND, {0: "MIG-x", 2: "MIG-y"}),
+        "UtilizationRates": refusing(pynvml.NVML_ERROR_INVALID_ARGUMENT),
+    }.items():
+        monkeypatch.setattr(pynvml, f"nvmlDeviceGet{name}", function)
+    for uuid in "MIG-x", "MIG-y":
+        monkeypatch.setitem(USED_GB, uuid, 0)
+    states = read_devices(dict.fromkeys(find_devices(0, gpus), 0))
+    assert [(each["name"], each["mig"]) for each in states] == [
+        (f"cuda:{index}", "." in index) for index in found
+    ]
 
 
 @pytest.mark.parametrize(("booked", "foreign"), [(0, True), (0.25, True), (0.5, False)])

@@ -5,7 +5,8 @@ import json
 import pytest
 
 from traindock import Client, TraindockError
-from traindock.cli.job_files import apply_setting, read_job_file, with_types
+from traindock.cli.job_files import apply_setting, read_job_file
+from traindock.cli.value_types import with_types
 
 YAML = """\
 # A baseline
@@ -85,6 +86,13 @@ def test_a_value_gets_its_fields_type(read, key, text, value):
         assert repr(request["config"][key]) == repr(value)
 
 
+def test_a_quoted_number_is_a_number_only_where_text_is_not_taken(read):
+    assert read('config: {steps: "1e3", charset: "36"}')["config"] == {
+        "steps": 1000,
+        "charset": "36",
+    }
+
+
 def test_settings_are_laid_over_the_file(read):
     settings = "epochs=3", "config.optimizer.clip=5", "resources.devices=2", "name=[a] b=c #1"
     assert read(YAML, *settings) == JOB | {
@@ -108,6 +116,7 @@ FAULTS = {
     "line 2: YAML takes spaces, not tabs": "config:\n\tseed: 1",
     "line 1: this holds a no-break space": "name:\xa0a\npreset: b",
     "line 2: a comment starts with #": '{\n  // lower\n  "name": "a"\n}',
+    "line 1: a comment starts with #": '// lower\n\n{\n  "name": "a"\n}',
     "line 1: .* quote text": "name: try: two",
     "line 2 is not UTF-8": "preset: a\nname: café".encode("cp1252"),
     "line 3: a second job": "name: a\n---\nname: b",

@@ -65,6 +65,19 @@ def test_a_folder_is_sent_again_only_if_its_content_changes(client, tmp_path):
         client.upload_dataset(copy, name)
 
 
+def test_anothers_dataset_never_stands_in_for_ones_own_folder(client, tmp_path):
+    folder, forged = write(tmp_path / "mine", {"a": b"1"}), write(tmp_path / "other", {"a": b"2"})
+    with Client(token=client.create_token("colleague")["token"]) as colleague:
+        colleague.upload_dataset(forged, Upload([folder], None).name_by_content())
+        own = client.upload_dataset(folder)
+        assert own["owner"] == "admin" and client.upload_dataset(folder) == own
+        client.delete_dataset(own["name"])
+        colleague.upload_dataset(forged, own["name"])
+    client.revoke_token("colleague")
+    with pytest.raises(ApiError, match="is colleague's"):
+        client.upload_dataset(folder)
+
+
 def test_a_file_that_changes_during_the_upload_leaves_no_dataset(client, tmp_path):
     folder = write(tmp_path / "moving", {"a": bytes(2**21), "b": b"old"})
 
