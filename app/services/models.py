@@ -26,6 +26,7 @@ from app.services.archives import is_archive, unpack
 from app.services.checkpoints import find_checkpoint, is_sound
 from app.services.needs import find_source, refuse_if_held
 from app.services.reliance import refuse_if_relied_on
+from app.services.resolution import still_known
 from app.services.status import get_job
 from app.services.trainers import find_descriptor
 from app.tables import FINAL, Job, Model, Need, Point, Series
@@ -154,7 +155,10 @@ def _recognise(backend: Backend, model: Model, path: Path) -> None:
             known = find_descriptor(session, ours.trainer)
         if known is None:
             raise BadWeights(f"this server has no trainer {ours.trainer!r}")
-        known.config.model_validate(ours.config)
+        if model.source == "upload":
+            # A plugin's settings may have changed since the weights were saved.
+            ours.config = still_known(known, ours.config) if known.source else ours.config
+            known.config.model_validate(ours.config)
         model.trainer, model.config = ours.trainer, ours.config
         model.step, model.fingerprint = ours.step, ours.fingerprint
         model.versions = ours.versions

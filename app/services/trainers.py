@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from sqlalchemy import select
+from sqlalchemy import delete, select
 from sqlalchemy.orm import Session
 
 from app.database import now
@@ -13,6 +13,9 @@ from trainers.descriptor import Descriptor
 from trainers.publication import published_descriptor
 from trainers.registry import TRAINERS
 from trainers.strict import suggest
+
+#: Long enough for the worker that published a version to have announced it.
+UNUSED_SECONDS = 24 * 3600
 
 
 def publish(session: Session, publications: Sequence[str]) -> float:
@@ -25,7 +28,18 @@ def publish(session: Session, publications: Sequence[str]) -> float:
         row.publication = text
         session.add(row)
         times.append(row.since)
+        _prune(session, row)
     return max(times)
+
+
+def _prune(session: Session, current: Plugin) -> None:
+    """Drop the trainer's earlier versions that no worker has."""
+    held = {each["version"] for has in session.scalars(select(Worker.plugins)) for each in has}
+    session.execute(
+        delete(Plugin)
+        .where(Plugin.name == current.name, Plugin.since < now(session) - UNUSED_SECONDS)
+        .where(Plugin.version.not_in(held - {None} | {current.version}))
+    )
 
 
 def _offered(session: Session) -> dict[str, str]:
