@@ -25,7 +25,7 @@ from workers.processes import replace_forkserver
 log = logging.getLogger(__name__)
 
 IMPORT_SECONDS = 120
-#: How long a start waits for them. Slower ones join when they are ready.
+#: How long a start waits for them. Slower ones join when ready; later starts do not wait for those.
 START_SECONDS = 20
 LOOK_SECONDS = 1
 #: A broken one is tried again even without an edit: a library may have been installed.
@@ -50,18 +50,22 @@ class Plugins:
         self._sources = plugin_sources(backend.settings.plugins)
         self._readings: dict[str, Reading] = {}
         self._recalled: dict[str, Json] = {}
+        self._slow: set[str] = set()
         self._read = threading.Condition()
 
     def recall(self, earlier: tables.Worker | None) -> None:
         """What this worker had before a restart can be submitted to while it is read again."""
         self._recalled = {each["source"]: each for each in earlier.plugins} if earlier else {}
+        self._slow = {source for source, each in self._recalled.items() if each.get("slow")}
 
     def start(self) -> bool:
         """Returns whether there are any."""
         for source in self._sources:
             threading.Thread(target=self._watch, args=[source], name="plugin", daemon=True).start()
+        awaited = set(self._sources) - self._slow
         with self._read:
-            self._read.wait_for(lambda: not self.are_loading, START_SECONDS)
+            self._read.wait_for(lambda: awaited <= self._readings.keys(), START_SECONDS)
+            self._slow |= awaited - self._readings.keys()
         return bool(self._sources)
 
     @property
@@ -81,9 +85,10 @@ class Plugins:
         for source in self._sources:
             reading = readings.get(source, Reading())
             version = next((each.version for each in reading.descriptors.values()), None)
-            state = {"source": source, "trainers": list(reading.descriptors), "version": version}
-            state |= {"since": reading.since, "error": reading.error}  # type: ignore[dict-item]
-            plugins.append(state if source in readings else self._recalled.get(source, state))
+            state: Json = {"source": source, "version": version, "since": reading.since}
+            state |= {"trainers": list(reading.descriptors), "error": reading.error}
+            state |= {} if source in readings else self._recalled.get(source, {})
+            plugins.append(state | {"slow": source in self._slow})
         names = [name for reading in readings.values() for name in reading.descriptors]
         return [*TRAINERS, *names], plugins
 
@@ -103,6 +108,7 @@ class Plugins:
         files, seen, retry_at = [source], None, 0.0
         while not self._closed.is_set():
             if (stamps := _stamps(files)) != seen or time.monotonic() > retry_at:
+                began = time.monotonic()
                 try:
                     reading = self._load(source)
                 except Abandoned:
@@ -115,6 +121,8 @@ class Plugins:
                     seen = {file: stamps.get(file, now) for file, now in _stamps(files).items()}
                     retry_at = time.monotonic() + RETRY_SECONDS if reading.error else float("inf")
                     files = list(seen)
+                    if time.monotonic() - began < START_SECONDS:
+                        self._slow.discard(source)
                     self._note(source, reading)
             self._closed.wait(LOOK_SECONDS)
 
