@@ -24,14 +24,11 @@ def transform(size, training):
 class ImageClassification(DatasetTrainer[Config]):
     """Sorts pictures into the classes that their folders are named for."""
 
-    name = "image_classification"
-    layouts = ("`<class>/<picture>`, or that inside `train`, `val` and `test`",)
+    name, predicts_from = "image_classification", "image"
     best = {"accuracy": "max", "loss": "min"}
-    predicts_from = "image"
     channels_last = graphable = True
     presets = {
         "default": {"epochs": 10, "optimizer": {"lr": 5e-4}, "schedule": {"name": "one_cycle"}},
-        "small": {"epochs": 5, "size": 64},
         "tiny": {"steps": 60, "network": "test_resnet", "pretrained": False, "size": 32},
     }
 

@@ -31,6 +31,7 @@ _LAZY = {
     "authoring": """
         Batch Clip Context DataError DatasetTrainer Draws Export Facts Field Group JobError Keys
         Optim OptimizerConfig Prepared Reference Scores Split StrictModel Trainer TrainerConfig
-        Update Weights fingerprint gather hold_out moved open_image read_tensors shuffled total
+        Unreadable Update Weights fingerprint gather hold_out moved open_image read_tensors
+        shuffled total
     """,
 }

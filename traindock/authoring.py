@@ -10,12 +10,12 @@ from trainers.engine.context import Context
 from trainers.engine.datasets import DatasetTrainer
 from trainers.engine.export import Export
 from trainers.engine.folders import fingerprint
-from trainers.engine.images import open_image
 from trainers.engine.optimizers import Group, Optim
 from trainers.engine.pretrained import read_tensors
 from trainers.engine.ranks import gather, total
 from trainers.engine.splits import hold_out
 from trainers.engine.trainer import Facts, Prepared, Scores, Trainer, Update
+from trainers.engine.unreadable import Unreadable, open_image
 from trainers.errors import DataError, JobError
 from trainers.references import Reference
 from trainers.strict import StrictModel
@@ -42,6 +42,7 @@ __all__ = [
     "StrictModel",
     "Trainer",
     "TrainerConfig",
+    "Unreadable",
     "Update",
     "Weights",
     "fingerprint",

@@ -10,7 +10,7 @@ from traindock.cli.terminal import write
 from trainers.descriptor import Descriptor
 from trainers.engine import own_code
 from trainers.engine.contract import Broken, Inexact, check_task, contract_task
-from trainers.engine.diagnosis import diagnose
+from trainers.engine.diagnosis import against_graphs, diagnose
 from trainers.engine.isolated import warm_forks
 from trainers.engine.plugins import check_presets, load_plugin
 from trainers.errors import BrokenPlugin
@@ -70,7 +70,9 @@ def _check(descriptor: Descriptor, folder: Path, dataset: Path | None) -> bool:
     _tell("ok", "does so on two devices too")
     for finding in diagnose(probe):
         _tell("note", f"harmless in this short run, but {finding}")
-    return True
+    for cause in (causes := against_graphs(probe)):
+        _tell("FAIL", f"it is not `graphable`: {cause}")
+    return not causes
 
 
 def _tell(verdict: str, text: str) -> None:

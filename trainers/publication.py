@@ -42,7 +42,9 @@ class Publication(Declared):
 
     def descriptor(self, config: type[TrainerConfig]) -> Descriptor:
         shared = {key: value for key, value in self if key in Descriptor.__dataclass_fields__}
-        check = partial(_require_dataset, self.predicts_from == "prompt")
+        if prompted := self.predicts_from == "prompt":
+            shared["predictor"] = "trainers.engine.predictor:PromptPredictor"
+        check = partial(_require_dataset, prompted)
         return Descriptor(config=config, check_dataset=check, **shared)
 
 

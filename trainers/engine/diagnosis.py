@@ -5,8 +5,10 @@ import logging
 import pickle
 import random
 import sys
+import warnings
 from collections import ChainMap, deque
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from types import ModuleType
 from typing import Any
 
@@ -17,8 +19,12 @@ from torch import Tensor, nn
 from trainers.engine import own_code
 from trainers.engine.batches import Draws, Plan
 from trainers.engine.context import Context
-from trainers.engine.datasets import DatasetTrainer, open_views, read_samples
+from trainers.engine.datasets import DatasetTrainer
+from trainers.engine.freezing import Frozen
+from trainers.engine.graphs import GRAPHING
 from trainers.engine.model import AnyTrainer, build_trainer, inference, trainer_class
+from trainers.engine.samples import open_views, read_samples
+from trainers.engine.seeding import TORCH, generator_states
 from trainers.protocol import Task
 
 DEPTH = 6
@@ -26,32 +32,46 @@ DEPTH = 6
 ITEMS = 200
 NAMES_SHOWN = 5
 GENERATORS = random.Random, np.random.Generator, np.random.RandomState, torch.Generator
-GLOBAL_GENERATORS: dict[str, Callable[[], object]] = {
-    "Python's global generator (`random`)": random.getstate,
-    "NumPy's global generator (`np.random`)": lambda: pickle.dumps(np.random.get_state()),
-    "torch's global generator": lambda: torch.get_rng_state().tolist(),
-}
 #: Where each method may get its randomness.
 RANDOMNESS = {"plan": "its `rng`", "load": "its `draws`", "step": "torch", "evaluate": "torch"}
 MODULE_PARTS = set(vars(nn.Module()))
 
 
-def diagnose(task: Task) -> list[str]:
-    """Calls each of the trainer's methods, in this process, and says what they change."""
-    task.folder.mkdir(parents=True)
+@contextmanager
+def _ready(task: Task) -> Iterator[tuple[AnyTrainer, Context, frozenset[str]]]:
+    """The trainer with its data, in this process; and the data's splits."""
+    task.folder.mkdir(parents=True, exist_ok=True)
     with Context(task, lambda _: None, lambda *_: False) as context:
         prepared = trainer_class(task.descriptor).prepare(context.config, context)
         trainer = build_trainer(context.config, prepared.facts, context)
         trainer.data = prepared.data
+        yield trainer, context, prepared.splits
+
+
+def against_graphs(task: Task) -> list[str]:
+    """Why a GPU would not replay a `graphable` step, as far as a CPU can tell."""
+    if not trainer_class(task.descriptor).graphable:
+        return []
+    with _ready(task) as (trainer, context, _), warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", Frozen)
+        keys = Plan(trainer.plan, 0).keys(1)
+        context.callback(GRAPHING.reset, GRAPHING.set(True))
+        trainer.step(trainer.load(keys, Draws(0, 1, slice(0, len(keys)))), lambda *_: None)
+    return [str(each.message) for each in caught if each.category is Frozen]
+
+
+def diagnose(task: Task) -> list[str]:
+    """Calls each of the trainer's methods, and says what they change."""
+    with _ready(task) as (trainer, context, splits):
         findings: list[str] = []
 
         def watch(method: str, call: Callable[[], Any]) -> Any:
-            before, drawn = _state(trainer), _global_generators()
+            before, drawn = _state(trainer), generator_states()
             result = call()
             findings.extend(_changes(method, before, _state(trainer)))
-            for name, state in _global_generators().items():
+            for name, state in generator_states().items():
                 seeded = RANDOMNESS[method] == "torch" and (
-                    "torch" in name or isinstance(trainer, DatasetTrainer)
+                    name == TORCH or isinstance(trainer, DatasetTrainer)
                 )
                 if state != drawn[name] and not seeded:
                     findings.append(
@@ -77,7 +97,7 @@ def diagnose(task: Task) -> list[str]:
         else:
             differs("load", batch, load())
         watch("step", lambda: trainer.step(batch, lambda *_: None))
-        if "validation" in prepared.splits:
+        if "validation" in splits:
             with inference(trainer, context, "validating"):
                 saved = _state_of(trainer.saved_tensors(), "self")
                 watch("evaluate", lambda: trainer.evaluate("validation", context, None))
@@ -124,10 +144,6 @@ def _names(names: list[str]) -> str:
     return ", ".join(f"`{name}`" for name in names[:NAMES_SHOWN]) + ", …" * (
         len(names) > NAMES_SHOWN
     )
-
-
-def _global_generators() -> dict[str, Any]:
-    return {name: read() for name, read in GLOBAL_GENERATORS.items()}
 
 
 def _state(trainer: AnyTrainer) -> dict[str, Any]:

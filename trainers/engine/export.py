@@ -97,6 +97,11 @@ def write_export(owner: nn.Module, export: Export, context: Context, folder: Pat
     import onnx
 
     assert context.weights
+    if not isinstance(export.inputs, Mapping) or not isinstance(
+        export.network(**export.batch(TRACED_BATCH)), Mapping
+    ):
+        example = 'Export(lambda x: {"y": self(x)}, {"x": samples})'
+        raise JobError("export_failed", f"name the inputs and the outputs, as in {example}")
     model = export.convert(owner, export.network, export.batch(TRACED_BATCH))
     about = {
         "format": FORMAT_VERSION,

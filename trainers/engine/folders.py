@@ -2,6 +2,8 @@
 
 import hashlib
 import os
+import re
+from collections import defaultdict
 from pathlib import Path
 
 from trainers.cache import cache_key
@@ -30,11 +32,16 @@ BY_PRODUCTS = "lock.mdb", ".lock", ".pyc"
 def find_splits(folder: Path) -> dict[Split, Path]:
     """Subfolders named for splits. A lone `train` beside `bus` and `car` is a class."""
     folders = sorted(p for p in folder.iterdir() if p.is_dir() and not is_clutter(p.name))
-    found: dict[Split, Path] = {}
+    alike = defaultdict(list)  # Such as `training_set` and `test_set`, by the rest of the name.
     for each in folders:
-        if (split := SPLITS.get(each.name.lower())) and found.setdefault(split, each) != each:
+        words = re.findall(r"[^\W\d_]+|\d+", each.name.lower())
+        if len(named := [word for word in words if word in SPLITS]) == 1:
+            alike[tuple(word for word in words if word not in named)].append((named[0], each))
+    found: dict[Split, Path] = {}
+    for word, each in max(alike.get((), []), *alike.values(), [], key=len):
+        if found.setdefault(split := SPLITS[word], each) != each:
             raise DataError(f"both {found[split].name} and {each.name} are {split} data; keep one")
-    return found if len(found) > 1 or len(found) == len(folders) > 0 else {"train": folder}
+    return found if len(found) > 1 or (() in alike and len(folders) == 1) else {"train": folder}
 
 
 def list_files(folder: Path) -> list[str]:

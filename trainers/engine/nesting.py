@@ -31,7 +31,15 @@ def flatten(collated: Any) -> Batch:
     return dict([(first, tensors[0][1]), *tensors[1:]])
 
 
+def _first(batch: Batch) -> FirstName:
+    return next(name for name in batch if isinstance(name, FirstName))
+
+
+def beside_tensors(batch: Batch) -> list[Any]:
+    return list(_first(batch).others.values())
+
+
 def unflatten(batch: Batch) -> Any:
-    first = next(name for name in batch if isinstance(name, FirstName))
+    first = _first(batch)
     leaves = first.others | {int(name): tensor for name, tensor in batch.items()}
     return tree_unflatten([leaves[at] for at in range(len(leaves))], first.structure)

@@ -12,32 +12,26 @@ from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 from types import ModuleType
-from typing import Any, get_args
 
 import torch
 from pydantic import ValidationError
-from pydantic.json_schema import GenerateJsonSchema
-from pydantic_core.core_schema import WithDefaultSchema
 
-from trainers.config import TrainerConfig, overlay
 from trainers.descriptor import Descriptor
 from trainers.engine import own_code
 from trainers.engine.context import Context
-from trainers.engine.datasets import DatasetTrainer, loaders_of
+from trainers.engine.datasets import DatasetTrainer
 from trainers.engine.model import AnyTrainer, trainer_class
+from trainers.engine.publishing import config_of, problems, publish
+from trainers.engine.samples import loaders_of
 from trainers.engine.seeding import seed_all
 from trainers.engine.trainer import Trainer
 from trainers.errors import BrokenPlugin, JobError
 from trainers.protocol import WEIGHTS_FILE
-from trainers.publication import Declared, Publication, published_descriptor
-from trainers.references import Reference
+from trainers.publication import published_descriptor
 from trainers.registry import TRAINERS, plugin_sources
 from trainers.strict import suggest
 from trainers.tensor_files import read_about
 
-#: For a plugin that does not say.
-DEFAULT_LENGTH = {"epochs": 10}
-TINY = {"steps": 20, "batch_size": 8, "log_every": 5, "evaluate_every": 10}
 OUR_PACKAGES = "traindock", "trainers", "workers", "app"
 
 
@@ -72,10 +66,10 @@ def _load(source: str) -> Plugin:
     version = hashlib.sha256(b"".join(Path(file).read_bytes() for file in files)).hexdigest()[:12]
     plugin = Plugin(files, {}, {})
     for trainer, attribute in _trainers_in(module, only).items():
-        publication = _publish(trainer, f"{module.__name__}:{attribute}", source, version)
+        publication = publish(trainer, f"{module.__name__}:{attribute}", source, version)
         if publication.name in plugin.publications:
             raise BrokenPlugin(f"two of its trainers are named {publication.name!r}")
-        plugin.descriptors[publication.name] = publication.descriptor(_config_of(trainer))
+        plugin.descriptors[publication.name] = publication.descriptor(config_of(trainer))
         plugin.publications[publication.name] = publication.model_dump_json()
     if not plugin.descriptors:
         raise BrokenPlugin('it has no subclass of DatasetTrainer or Trainer that sets name = "…"')
@@ -94,8 +88,9 @@ def _trainers_in(module: ModuleType, only: str) -> dict[type[AnyTrainer], str]:
 
 
 def _import_file(file: Path) -> ModuleType:
-    """As a script, it can import its neighbours. Its own name is one that hides no library."""
-    spec = importlib.util.spec_from_file_location("plugin_" + re.sub(r"\W", "_", file.stem), file)
+    """As a script, it can import its neighbours. Its name hides no library, and no other plugin."""
+    name = re.sub(r"\W", "_", f"plugin_{file.stem}_{hashlib.sha256(bytes(file)).hexdigest()[:8]}")
+    spec = importlib.util.spec_from_file_location(name, file)
     if not (file.is_file() and spec):
         raise BrokenPlugin(f"there is no Python file {file}")
     sys.path.insert(0, str(file.parent))
@@ -118,60 +113,6 @@ def _files_of(module: ModuleType, folder: Path | None) -> list[str]:
     return list(dict.fromkeys(files))
 
 
-def _config_of(trainer: type[AnyTrainer]) -> type[TrainerConfig]:
-    """The one in `class Mine(DatasetTrainer[Config])`."""
-    bases = (base for each in trainer.__mro__ for base in vars(each).get("__orig_bases__", ()))
-    given = (each for base in bases for each in get_args(base) if inspect.isclass(each))
-    return next((each for each in given if issubclass(each, TrainerConfig)), TrainerConfig)
-
-
-class _WithAllDefaults(GenerateJsonSchema):
-    def get_default_value(self, schema: WithDefaultSchema) -> Any:
-        factory: Any = schema.get("default_factory")
-        return factory() if factory else super().get_default_value(schema)
-
-
-def _publish(trainer: type[AnyTrainer], path: str, source: str, version: str) -> Publication:
-    if missing := sorted(trainer.__abstractmethods__):
-        raise BrokenPlugin(f"{trainer.__name__} must define {', '.join(missing)}")
-    try:
-        declared = Declared.model_validate(trainer, from_attributes=True)
-    except ValidationError as error:
-        raise BrokenPlugin(_problems(error, trainer.__name__)) from None
-    if declared.name in TRAINERS:
-        raise BrokenPlugin(f"{declared.name!r} is a built-in trainer's name; choose another")
-    config = _config_of(trainer)
-    has_length = config.model_fields["steps"].default or config.model_fields["epochs"].default
-    default = overlay({} if has_length else DEFAULT_LENGTH, declared.presets.get("default", {}))
-    presets = {"default": {}, "tiny": TINY, "small": {}} | declared.presets
-    declared.presets = {name: overlay(default, values) for name, values in presets.items()}
-    return Publication(
-        **dict(declared),
-        summary=inspect.cleandoc(trainer.__doc__ or "").partition("\n")[0],
-        trainer=path,
-        write_sample=f"{path}.write_sample" if hasattr(trainer, "write_sample") else None,
-        source=source,
-        version=version,
-        config_schema=config.model_json_schema(schema_generator=_WithAllDefaults),
-        references={
-            key: marker
-            for key, field in config.model_fields.items()
-            for marker in field.metadata
-            if isinstance(marker, Reference)
-        },
-        model_keys=config.model_keys,
-        dataset_keys=config.dataset_keys,
-        smallest_part=config.smallest_part,
-        exports=trainer.export is not Trainer.export,
-    )
-
-
-def _problems(error: ValidationError, under: str) -> str:
-    return "; ".join(
-        f"{'.'.join(map(str, (under, *each['loc'])))}: {each['msg']}" for each in error.errors()
-    )
-
-
 def check_presets(plugin: Plugin) -> None:
     """Both as the job and as the API will see them. A preset may leave required keys to users."""
     for name, own in plugin.descriptors.items():
@@ -181,8 +122,8 @@ def check_presets(plugin: Plugin) -> None:
                     config.model_validate(values)
                 except ValidationError as error:
                     if any(each["msg"] != "Field required" for each in error.errors()):
-                        problems = _problems(error, "config")
-                        raise BrokenPlugin(f"{name}'s preset {preset!r}: {problems}") from None
+                        found = problems(error, "config")
+                        raise BrokenPlugin(f"{name}'s preset {preset!r}: {found}") from None
 
 
 def scan(source: str) -> tuple[list[str], list[str]]:
@@ -223,6 +164,17 @@ def installed_trainer(name: str, files: Iterable[str | Path] = ()) -> Descriptor
     return known[name]
 
 
+def _notice_changed_code(context: Context) -> None:
+    task = context.task
+    earlier = task.resume / WEIGHTS_FILE if task.resume else task.weights
+    about = (read_about(earlier) if earlier else None) or {}
+    if (was := about.get("plugin_version")) not in (None, now := task.descriptor.version):
+        context.notice(
+            f"the code of {task.descriptor.name} has changed since step {about['step']} was saved "
+            f"(version {was} -> {now}); the job runs the new code"
+        )
+
+
 def plug_in(context: Context) -> None:
     """The first thing in a job's process, since loaders cannot be forked once CUDA has started."""
     if not context.task.descriptor.source:
@@ -231,14 +183,8 @@ def plug_in(context: Context) -> None:
     try:
         context.config  # noqa: B018
     except ValidationError as error:
-        raise JobError("bad_config", _problems(error, "config")) from None
-    earlier = task.resume / WEIGHTS_FILE if task.resume else task.weights
-    about = (read_about(earlier) if earlier else None) or {}
-    if (was := about.get("plugin_version")) not in (None, now := task.descriptor.version):
-        context.notice(
-            f"the code of {task.descriptor.name} has changed since step {about['step']} was saved "
-            f"(version {was} -> {now}); the job runs the new code"
-        )
+        raise JobError("bad_config", problems(error, "config")) from None
+    _notice_changed_code(context)
     if task.kind in ("train", "evaluate") and issubclass(
         trainer := trainer_class(task.descriptor), DatasetTrainer
     ):

@@ -4,7 +4,7 @@ import json
 import logging
 import random
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -23,6 +23,7 @@ from trainers.protocol import Notice, Report, Task
 
 log = logging.getLogger(__name__)
 TrainerT = TypeVar("TrainerT", bound=AnyTrainer)
+Prompt = str | Mapping[str, Any]
 
 #: The generators belong to the whole process, so predictions take turns.
 _TURN = threading.RLock()
@@ -96,12 +97,32 @@ class FilePredictor(Predictor[AnyTrainer]):
         with self._running() as context:
             for number, each in enumerate(given):
                 place(each, context.dataset / f"{number:09d}")
-            self.trainer.predict(context, context.task.folder)
-            with open(context.task.folder / "predictions.jsonl", "rb") as lines:
-                rows = [
-                    {k: v for k, v in json.loads(each).items() if k != "file"} for each in lines
-                ]
-        if len(rows) != len(given):
-            report = "\n".join(context.report.lines())
-            raise DataError(f"{len(given)} inputs gave {len(rows)} answers: {report}")
+            rows = _answers(self.trainer, context, len(given))
         return rows[0] if is_one(inputs) else rows
+
+
+class PromptPredictor(Predictor[AnyTrainer]):
+    """Likewise, with a row for each of `config.prompts`."""
+
+    def predict(self, prompts: Prompt | Iterable[Prompt]) -> Any:
+        """The row for a text or a dict, or a list of rows for several."""
+        is_single = isinstance(prompts, str | Mapping)
+        several: Iterable[Any] = [prompts] if is_single else prompts
+        if not (given := [{"text": each} if isinstance(each, str) else each for each in several]):
+            return []
+        with self._running() as context:
+            context.config = context.config.model_validate(self._task.config | {"prompts": given})
+            context.callback(setattr, self.trainer, "config", self.trainer.config)
+            self.trainer.config = context.config
+            rows = _answers(self.trainer, context, len(given))
+        return rows[0] if is_single else rows
+
+
+def _answers(trainer: AnyTrainer, context: Context, wanted: int) -> list[dict[str, Any]]:
+    trainer.predict(context, context.task.folder)
+    with open(context.task.folder / "predictions.jsonl", "rb") as lines:
+        rows = [{k: v for k, v in json.loads(each).items() if k != "file"} for each in lines]
+    if len(rows) != wanted:
+        report = "\n".join(context.report.lines())
+        raise DataError(f"{wanted} inputs gave {len(rows)} answers: {report}")
+    return rows

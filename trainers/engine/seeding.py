@@ -1,9 +1,12 @@
 """Seeding the global generators, which code that was not written for the engine draws from."""
 
+import pickle
 import random
 
 import numpy as np
 import torch
+
+TORCH = "torch's global generator on the CPU"
 
 
 def seed_python(seed: int) -> None:
@@ -14,6 +17,14 @@ def seed_python(seed: int) -> None:
 def seed_all(seed: int) -> None:
     torch.default_generator.manual_seed(seed)
     seed_python(seed)
+
+
+def generator_states() -> dict[str, object]:
+    return {
+        "Python's global generator (`random`)": random.getstate(),
+        "NumPy's global generator (`np.random`)": pickle.dumps(np.random.get_state()),
+        TORCH: torch.get_rng_state().numpy().tobytes(),
+    }
 
 
 def follow_torch() -> None:
