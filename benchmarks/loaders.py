@@ -17,10 +17,10 @@ from torch.utils.data import DataLoader, default_collate
 from torchvision.transforms import v2
 
 from trainers.engine.batches import Draws, prefetch
-from trainers.engine.datasets import read_samples, seeds_of
 from trainers.engine.loaders import Loaders
 from trainers.engine.nesting import flatten
 from trainers.engine.runtime import _keep_freed_memory
+from trainers.engine.samples import read_samples, seeds_of
 
 BATCH = 64
 

@@ -8,6 +8,7 @@ from contextvars import ContextVar
 import torch
 
 from trainers.engine.batches import Parts
+from trainers.engine.freezing import Frozen
 
 #: Plain steps before recording: they create optimizer state, compile, and show any sync.
 WARMUP_STEPS = 3
@@ -66,6 +67,8 @@ class Graphed:
         room = torch.cuda.mem_get_info()[1] * torch.cuda.get_per_process_memory_fraction()
         if wait := next((w for w in caught if "called a synchronizing" in str(w.message)), None):
             self._give_up(f"the step waits for the GPU at {wait.filename}:{wait.lineno}")
+        elif frozen := next((w for w in caught if w.category is Frozen), None):
+            self._give_up(str(frozen.message))
         elif (share := torch.cuda.max_memory_allocated() / room) > LARGEST_STEP:
             self._give_up(f"the step takes {share:.0%} of the GPU's memory")
 

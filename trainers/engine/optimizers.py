@@ -26,6 +26,10 @@ class Group:
     parameters: Sequence[nn.Parameter]
     lr_factor: float = 1.0
 
+    def __post_init__(self) -> None:
+        # `module.parameters()` can be read only once, and would then never learn.
+        object.__setattr__(self, "parameters", list(self.parameters))
+
 
 @dataclass(frozen=True)
 class Optim:
@@ -34,6 +38,9 @@ class Optim:
     settings: OptimizerConfig | None = None
     #: In place of config.schedule.
     schedule: Callable[[Timeline], Rate] | None = None
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "parameters", list(self.parameters))
 
 
 class Optimizer:
