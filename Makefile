@@ -1,12 +1,12 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test lint faults
+.PHONY: install demo test lint faults dist
 
 install: .venv/.installed
 
 .venv/.installed: pyproject.toml
-	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("traindock needs Python 3.11 or newer: make PYTHON=python3.12")'
+	@test -x $(BIN)/pip || $(PYTHON) -c 'import sys; (3, 11) <= sys.version_info < (3, 15) or sys.exit("traindock needs Python 3.11 to 3.14: make PYTHON=python3.12")'
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
 	$(BIN)/pip install --editable .
 	touch $@
@@ -23,6 +23,11 @@ test: .venv/.installed-dev
 
 faults: .venv/.installed-dev
 	$(BIN)/python -m tests.recovery.suite
+
+dist: .venv/.installed-dev
+	rm -rf dist
+	$(BIN)/python -m build
+	$(BIN)/pytest tests/check_dist.py
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .

@@ -13,6 +13,7 @@ from contextlib import contextmanager
 from traindock.cli.terminal import print_table, write
 from traindock.cli.watching import watch
 from traindock.client import Client
+from traindock.installation import SERVER_PACKAGES, require
 from traindock.types import JobRequest
 
 JOB: JobRequest = {
@@ -33,6 +34,7 @@ and in another terminal give it a folder with a gt_train.txt of `image<TAB>label
 
 
 def run_demo() -> int:
+    require(*SERVER_PACKAGES)
     with tempfile.TemporaryDirectory(prefix="traindock-demo-") as home, _server(home) as client:
         write(f"Started a server at {client.url}. Generating word images.\n")
         client.sample_dataset("words", "text_recognition")

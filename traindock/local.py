@@ -2,6 +2,7 @@
 
 import json
 import os
+import sys
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -27,6 +28,8 @@ class LocalServer:
 
     @classmethod
     def running_in(cls, home: Path) -> Self | None:
+        if sys.platform == "win32":  # No server runs there, and signal 0 is Ctrl-C.
+            return None
         with suppress(OSError, ValueError, KeyError, httpx.InvalidURL, psutil.Error):
             note = json.loads((home / "server.json").read_bytes())
             os.kill(note["pid"], 0)  # No signal: it only fails if the process is gone.
