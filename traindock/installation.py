@@ -18,6 +18,8 @@ def require(*packages: str) -> None:
             "this needs Linux or macOS, so run it in WSL; on Windows itself only the client "
             "and the commands that talk to a server work"
         )
+    if not find_spec("torch"):
+        raise TraindockError("only the client is installed; install traindock without --no-deps")
     for name in packages:
         spec = find_spec(name)
         if spec and spec.origin and Path(spec.origin).resolve().parent != ROOT / name:
