@@ -8,6 +8,8 @@ import pytest
 
 from tests.support.daemons import environment
 from traindock.installation import ROOT
+from trainers.engine.plugins import load_plugin
+from trainers.errors import BrokenPlugin
 
 #: Windows has none of these modules. The libraries have chosen their system before this.
 AS_WINDOWS = """
@@ -49,6 +51,13 @@ def test_a_script_beside_them_has_the_client_and_is_told_why_it_has_no_more(fold
     ran = python("-c", "import traindock; print(traindock.Client); traindock.load", folder=folder)
     assert "Client" in ran.stdout
     assert ran.stderr.endswith("/trainers hides traindock's own package 'trainers'; rename it\n")
+
+
+def test_a_plugin_is_told_which_neighbour_it_cannot_import(folder, monkeypatch):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    (plugin := folder / "neighbourly.py").write_text("from trainers.own import Network")
+    with pytest.raises(BrokenPlugin, match=f"own package 'trainers' hides {folder}/trainers;"):
+        load_plugin(str(plugin))
 
 
 def test_on_windows_the_server_is_refused_in_one_line(tmp_path):
