@@ -259,9 +259,7 @@ def open_storage(settings: Settings, cache: Cache) -> Storage:
     try:
         filesystem, root = url_to_fs(url, use_listings_cache=False)
     except ImportError:
-        raise StartupError(
-            'S3 storage needs an extra; in traindock\'s folder: pip install ".[s3]"'
-        ) from None
+        raise StartupError("S3 storage needs an extra: pip install 'traindock[s3]'") from None
     except ValueError as error:
         raise StartupError(f"TRAINDOCK_STORAGE_URL: {error}") from None
     return RemoteStorage(filesystem, root.rstrip("/"), cache)

@@ -8,6 +8,7 @@ from traindock.errors import JobFailed as JobFailed
 from traindock.errors import SweepFailed as SweepFailed
 from traindock.errors import TraindockError as TraindockError
 from traindock.errors import Unreachable as Unreachable
+from traindock.installation import require as _require
 
 if TYPE_CHECKING:
     from traindock.authoring import *  # noqa: F403
@@ -21,6 +22,8 @@ else:
         """On first use, since `--help` and every job process import this package too."""
         for module, names in _LAZY.items():
             if name in names.split():
+                if module != "client":
+                    _require("trainers")
                 return getattr(import_module(f"traindock.{module}"), name)
         raise AttributeError(f"module 'traindock' has no attribute {name!r}")
 

@@ -23,6 +23,7 @@ GENERAL_ADVICE = (
 def check_file(file: Path, dataset: Path | None) -> bool:
     # As in a worker: no GPU at import, and nothing imported from the current folder.
     os.environ.update(CUDA_VISIBLE_DEVICES="", PYTHONSAFEPATH="1")
+    os.environ["OBJC_DISABLE_INITIALIZE_FORK_SAFETY"] = "YES"
     warm_forks()
     try:
         check_presets(plugin := load_plugin(str(file)))

@@ -12,6 +12,7 @@ import pynvml
 from app.services.placement import DeviceType
 from app.settings import GB
 from app.tables import Json
+from workers.cgroups import control_groups
 
 log = logging.getLogger(__name__)
 
@@ -87,16 +88,11 @@ def usable_cores(root: Path = Path("/")) -> int:
     limits = [
         len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     ]
-    groups = root / "proc/self/cgroup"
-    for line in groups.read_text().splitlines() if groups.exists() else []:
-        _, controllers, path = line.split(":", 2)
-        # Version 2 names no controllers, and has quota and period in one file.
-        files = ["cpu.cfs_quota_us", "cpu.cfs_period_us"] if controllers else ["cpu.max"]
-        for group in Path(path), *Path(path).parents:
-            folder = root / "sys/fs/cgroup" / controllers / group.relative_to("/")
-            with suppress(OSError, ValueError):  # No such controller, or "max".
-                quota, period = map(int, " ".join((folder / f).read_text() for f in files).split())
-                limits += [max(1, quota // period)] if quota > 0 else []
+    for version, folder in control_groups(root):
+        files = ["cpu.cfs_quota_us", "cpu.cfs_period_us"] if version == 1 else ["cpu.max"]
+        with suppress(OSError, ValueError):  # No such controller, or "max".
+            quota, period = map(int, " ".join((folder / f).read_text() for f in files).split())
+            limits += [max(1, quota // period)] if quota > 0 else []
     return min(limits)
 
 

@@ -60,6 +60,16 @@ class Listener:
         """A job that was asked to stop gets less time to show that it lives."""
         self._stall_seconds = min(self._stall_seconds, seconds)
 
+    def fail(self, failure: Failed) -> None:
+        """End the job at once, with this as its outcome, even if the buffer is full."""
+        with self._change:
+            if not self._closed:
+                self._items.append(failure)
+            self._closed = True
+            self._change.notify_all()
+        for process in self._processes:
+            process.kill()
+
     def close(self) -> None:
         """Kills the processes that still live."""
         with self._change:

@@ -5,6 +5,7 @@ import os
 import shutil
 import signal
 import subprocess
+import sys
 from contextlib import suppress
 from dataclasses import replace
 from multiprocessing import forkserver, resource_tracker, util
@@ -30,9 +31,9 @@ def warm_up(folder: Path) -> None:
     note.write_text(util.get_temp_dir())
 
     families = [descriptor.trainer.partition(":")[0] for descriptor in TRAINERS.values()]
-    FORKS.set_forkserver_preload(
-        [child.__name__, "trainers.engine.run", "torch._dynamo", *families]
-    )
+    # On macOS, a process forked from one that has used the system's frameworks may crash in them.
+    warm = [child.__name__, "trainers.engine.run", "torch._dynamo", *families]
+    FORKS.set_forkserver_preload([] if sys.platform == "darwin" else warm)
     # Or a user's own `trainers` or `workers` in the current folder would be imported.
     os.environ["PYTHONSAFEPATH"] = "1"
     os.environ["OBJC_DISABLE_INITIALIZE_FORK_SAFETY"] = "YES"
@@ -66,9 +67,10 @@ class JobProcess:
         self._process = FORKS.Process(target=child.main, args=(theirs, their_output, listener))
         with theirs, their_output:
             self._process.start()
-        self.sentinel = self._process.sentinel
+        assert self._process.pid
+        self.pid, self.sentinel = self._process.pid, self._process.sentinel
         self._watcher = subprocess.Popen(
-            ["/bin/sh", "-c", WATCHER, "traindock-watcher", str(self._process.pid)],
+            ["/bin/sh", "-c", WATCHER, "traindock-watcher", str(self.pid)],
             stdin=subprocess.PIPE,
             start_new_session=True,
         )
@@ -83,18 +85,17 @@ class JobProcess:
         self._send(None)
 
     def dump_stacks(self) -> None:
-        assert self._process.pid
         with suppress(ProcessLookupError):
-            os.kill(self._process.pid, child.DUMP_SIGNAL)
-            os.kill(self._process.pid, signal.SIGCONT)
+            os.kill(self.pid, child.DUMP_SIGNAL)
+            os.kill(self.pid, signal.SIGCONT)
 
     def kill(self) -> None:
         """With all that it started."""
-        assert self._watcher.stdin and self._process.pid
+        assert self._watcher.stdin
         self._watcher.stdin.close()
         if self._watcher.wait() < 0:  # Someone killed the watcher.
             with suppress(OSError):
-                os.killpg(self._process.pid, signal.SIGKILL)
+                os.killpg(self.pid, signal.SIGKILL)
 
     def describe_end(self, who: str = "the job's process") -> str:
         """Waits for it."""

@@ -18,6 +18,7 @@ from trainers.errors import BrokenPlugin, DiskFull, JobError, is_disk_full
 from trainers.protocol import Died, Failed, Outcome, Stopped, Task
 from workers.inputs import Inputs
 from workers.listener import TICK_SECONDS, Listener
+from workers.memory import watching_memory
 from workers.patience import Abandoned, Reserve
 from workers.plugins import Plugins, sample_folder
 from workers.processes import JobProcess, replace_forkserver
@@ -167,7 +168,9 @@ class Supervisor(threading.Thread):
                 if self._stopping.is_set():
                     process.ask_to_stop()
         listener = Listener(list(self._processes), self._backend.settings)
-        return stack.enter_context(closing(listener))
+        stack.enter_context(closing(listener))
+        stack.enter_context(watching_memory([each.pid for each in self._processes], listener.fail))
+        return listener
 
     def _close(self, process: JobProcess) -> None:
         with self._lock:

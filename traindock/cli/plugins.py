@@ -9,6 +9,7 @@ import typer
 from traindock.cli.exits import FAILED, reported_errors
 from traindock.cli.terminal import write
 from traindock.errors import TraindockError
+from traindock.installation import require
 
 cli = typer.Typer()
 
@@ -28,10 +29,11 @@ and in another terminal:
 @cli.command()
 def new_trainer(name: Annotated[str, typer.Argument(help="What jobs will call it.")]) -> None:
     """Write NAME.py, a working trainer to make your own."""
-    from trainers.registry import TRAINERS
-
     name = name.removesuffix(".py")
     with reported_errors():
+        require("trainers")
+        from trainers.registry import TRAINERS
+
         if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_-]{0,63}", name):
             raise TraindockError(f"{name!r}: give a letter, then letters, digits, _ and -")
         if name in TRAINERS:
@@ -54,6 +56,8 @@ def check_trainer(
     ] = None,
 ) -> None:
     """Check that a trainer runs and resumes exactly."""
+    with reported_errors():
+        require("trainers")
     from traindock.checking import check_file
 
     if not check_file(file.absolute(), data.absolute() if data else None):

@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from traindock.cli.exits import reported_errors
+from traindock.installation import SERVER_PACKAGES, require
 
 cli = typer.Typer()
 
@@ -17,6 +18,11 @@ Plugins = Annotated[
     list[Path] | None,
     typer.Option("--plugin", help="A file with a trainer of your own; repeatable."),
 ]
+
+
+def _require_server() -> None:
+    with reported_errors():
+        require(*SERVER_PACKAGES)
 
 
 @contextmanager
@@ -47,6 +53,7 @@ def serve(
     ] = True,
 ) -> None:
     """Start the server, with a worker in it."""
+    _require_server()
     from app.settings import load_settings
     from traindock.daemons import run_server
 
@@ -73,6 +80,7 @@ def work(
     ] = False,
 ) -> None:
     """Run jobs for a team's server."""
+    _require_server()
     from app.settings import load_settings
     from traindock.daemons import run_worker
 
@@ -84,6 +92,7 @@ def work(
 @cli.command()
 def token(home: Home = None) -> None:
     """Print the admin token."""
+    _require_server()
     from app.home import admin_token
     from app.settings import load_settings
 

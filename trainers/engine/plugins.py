@@ -53,7 +53,16 @@ def load_plugin(source: str) -> Plugin:
         fix = 'put what a script does under `if __name__ == "__main__":`'
         raise BrokenPlugin(f"it exits when imported, {own_code.explain(error)}; {fix}") from error
     except Exception as error:
-        raise BrokenPlugin(own_code.explain(error)) from error
+        raise BrokenPlugin(_hidden(error, source) or own_code.explain(error)) from error
+
+
+def _hidden(error: Exception, source: str) -> str | None:
+    """Says so, if an import failed since it found our package and not the plugin's neighbour."""
+    top = (error.name or "").partition(".")[0] if isinstance(error, ImportError) else ""
+    for own in Path(source).parent / top, Path(source).parent / f"{top}.py":
+        if top in ("trainers", "workers") and source.startswith("/") and own.exists():
+            return f"traindock's own package {top!r} hides {own}; rename that"
+    return None
 
 
 def _load(source: str) -> Plugin:

@@ -17,8 +17,13 @@ from trainers.video_inpainting.media.blobs import random_masks
 def draw_batch(
     shots: Sequence[Shot], generators: Sequence[np.random.Generator], config: ClipConfig
 ) -> Batch:
-    clips = [_draw_clip(shot, rng, config) for shot, rng in zip(shots, generators, strict=True)]
-    return {name: torch.from_numpy(np.stack([clip[name] for clip in clips])) for name in clips[0]}
+    batch: dict[str, np.ndarray] = {}
+    for index, (shot, rng) in enumerate(zip(shots, generators, strict=True)):
+        for name, array in _draw_clip(shot, rng, config).items():
+            if not index:  # Whole, so that a batch beyond all memory fails at its first clip.
+                batch[name] = np.empty((len(shots), *array.shape), array.dtype)
+            batch[name][index] = array
+    return {name: torch.from_numpy(array) for name, array in batch.items()}
 
 
 def _draw_clip(shot: Shot, rng: np.random.Generator, config: ClipConfig) -> dict[str, np.ndarray]:
