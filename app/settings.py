@@ -56,7 +56,7 @@ class Settings(BaseSettings):
     shutdown_seconds: float = Field(
         60, gt=0, description="How long a stopping worker waits for its jobs' checkpoints."
     )
-    cache_gb: float = Field(50, ge=0, description="Decoded images and downloads kept on a machine.")
+    cache_gb: float = Field(50, ge=0, description="Decoded data, downloads and compiled code.")
     max_upload_gb: float = Field(50, gt=0, description="The largest archive or model.")
     max_unpacked_gb: float = Field(200, gt=0, description="The most that an archive may unpack to.")
     max_archive_files: int = Field(2_000_000, gt=0, description="The most entries in an archive.")

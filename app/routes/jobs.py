@@ -41,7 +41,7 @@ def submit_job(
         Label | None, Header(description="A repeat with the same key gets the same job.")
     ] = None,
 ) -> Response:
-    """Queue a training, evaluation or prediction job."""
+    """Queue a training, evaluation, prediction or export job."""
     if dry_run:
         return _json(
             ResolvedJob.model_validate(resolution.resolve(server.backend, request, caller))

@@ -21,7 +21,7 @@ Devices = Annotated[
 
 class Resources(StrictModel):
     device: Literal["auto", "cuda", "cpu"] = Field(
-        "auto", description="auto takes a GPU if any worker has one."
+        "auto", description="auto takes a GPU if a worker with the trainer has one."
     )
     devices: Devices = Field(1, description="GPUs or CPU slots on each node, or a share of a GPU.")
     nodes: int = Field(1, ge=1, le=256, description="Workers.")

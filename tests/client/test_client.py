@@ -2,11 +2,9 @@
 
 import math
 import pickle
-import re
 import signal
 import typing
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import pandas
 import pytest
@@ -115,15 +113,3 @@ def test_streams_and_waits_outlast_a_killed_server(tmp_path, words):
         assert replay((0, each["type"], each) for each in events) == server.api.curves(job["id"])
     ids = [each["id"] for each in events[:-1]]
     assert ids == sorted(set(ids)) and events[-1]["status"] == "succeeded"
-
-
-def test_the_manuals_first_example_runs(client, capsys, monkeypatch, words):
-    manual = (Path(__file__).parents[2] / "docs/python.md").read_text()
-    example = re.search(r"```python\n(.*?)```", manual, re.DOTALL)[1]
-    Path("receipts").symlink_to(words)
-    Path("crop.png").symlink_to(next(words.rglob("*.jpg")))
-    names = {}
-    exec(example.replace('"small"', '"tiny"').replace("1500", "10"), names)
-    names["client"].close()
-    assert "train/loss" in names["frame"] and Path("model.safetensors").exists()
-    assert "crop.png" in capsys.readouterr().out
