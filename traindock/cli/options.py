@@ -106,7 +106,7 @@ Data = Annotated[
 ]
 Settings = Annotated[
     list[str] | None,
-    typer.Option("--set", "-s", metavar="KEY=VALUE", help="Such as optimizer.lr=3e-4; repeatable."),
+    typer.Option("--set", "-s", metavar="KEY=VALUE", help="Such as steps=2000; repeatable."),
 ]
 
 
