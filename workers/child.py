@@ -1,7 +1,6 @@
 """The inside of a job process."""
 
 import faulthandler
-import gc
 import logging
 import os
 import pkgutil
@@ -86,8 +85,6 @@ def main(pipe: Connection, output: Connection, listener: socket.socket | None) -
     # Imported here so that the worker can name this function without loading torch.
     from trainers.engine.run import run
 
-    # Or each full collection would walk, and so copy, all that torch's import made: 0.3 s.
-    gc.freeze()
     run(task, send, lambda _phase, _step: stop.is_set())
     while task.group:  # Until it is killed, or the other ranks would report its exit as the cause.
         signal.pause()

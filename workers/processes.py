@@ -13,7 +13,6 @@ from pathlib import Path
 from typing import Any
 
 from trainers.protocol import Task
-from trainers.registry import TRAINERS
 from workers import child
 
 FORKS = multiprocessing.get_context("forkserver")
@@ -30,9 +29,8 @@ def warm_up(folder: Path) -> None:
         shutil.rmtree(left, ignore_errors=True)
     note.write_text(util.get_temp_dir())
 
-    families = [descriptor.trainer.partition(":")[0] for descriptor in TRAINERS.values()]
     # On macOS, a process forked from one that has used the system's frameworks may crash in them.
-    warm = [child.__name__, "trainers.engine.run", "torch._dynamo", *families]
+    warm = [child.__name__, "trainers.engine.preload"]
     FORKS.set_forkserver_preload([] if sys.platform == "darwin" else warm)
     # Or a user's own `trainers` or `workers` in the current folder would be imported.
     os.environ["PYTHONSAFEPATH"] = "1"

@@ -55,7 +55,7 @@ class Transcript:
 
 def warm_forks() -> ForkServerContext:
     forks = multiprocessing.get_context("forkserver")
-    forks.set_forkserver_preload([__name__, "torch._dynamo", "torchvision"])
+    forks.set_forkserver_preload(["trainers.engine.preload", __name__])
     forkserver.ensure_running()
     return forks
 
