@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 from pathlib import Path
@@ -5,21 +6,70 @@ from pathlib import Path
 import pytest
 
 from tests.support.needs import missing
+from trainers.imports import uncollected
 from trainers.text_recognition.sample import write_sample
 
 pytest.register_assert_rewrite("tests.support.daemons")
 
-#: Each of these folders shares one server between its files.
-TOGETHER = "api", "client", "dashboard"
+#: Each of these folders shares a server, or trained models, between its files.
+TOGETHER = "api", "client", "dashboard", "models", "text_to_motion", "video_inpainting"
+#: These start first, so that no core ends up waiting for one of them.
+LONGEST = (
+    "api",
+    "dashboard",
+    "tests/test_receipts.py",
+    "recovery/test_faults.py",
+    "recovery/test_distributed.py",
+    "database/test_simulation.py",
+    "recovery/test_retries.py",
+    "recovery/test_team.py",
+    "client",
+    "models",
+    "tests/test_serve.py",
+    "tests/test_schema.py",
+    "video_inpainting",
+    "text_to_motion",
+    "reid/test_jobs.py",
+    "tests/test_families.py",
+    "engine/test_ranks.py",
+    "text_recognition/test_jobs.py",
+    "plugins/test_server.py",
+    "engine/test_contract.py",
+)
+
+if "PYTEST_XDIST_WORKER" in os.environ:
+    # Other tests want the cores, so no thread may spin while it waits. Jobs set their own count.
+    os.environ |= {"OMP_NUM_THREADS": "1", "OMP_WAIT_POLICY": "passive"}
 
 
-@pytest.hookimpl(tryfirst=True)
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_auto_num_workers():
+    """One more than the cores, since tests also wait for leases and outages to pass."""
+    return os.cpu_count() + 1
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    gc.set_threshold(10_000)  # At the default, an eighth of an ONNX export goes to collecting.
+    with uncollected():
+        return (yield)
+
+
+def group_of(item):
+    folder = item.path.parent.name
+    return folder if folder in TOGETHER else f"{folder}/{item.path.name}"
+
+
+@pytest.hookimpl(wrapper=True)
 def pytest_collection_modifyitems(config, items):
     """Side by side, tests that share a server still run in one process and in their order."""
-    for item in items if config.pluginmanager.hasplugin("xdist") else ():
-        folder = item.path.parent.name
-        group = folder if folder in TOGETHER else f"{folder}/{item.path.name}"
-        item.add_marker(pytest.mark.xdist_group(group))
+    if not hasattr(config, "workerinput"):
+        return (yield)
+    for item in items:
+        item.add_marker(pytest.mark.xdist_group(group_of(item)))
+    yield
+    places = {group: at for at, group in enumerate(LONGEST)}
+    items.sort(key=lambda item: places.get(group_of(item), len(places)))
 
 
 @pytest.fixture(scope="session")

@@ -3,6 +3,7 @@
 import json
 import signal
 import threading
+from contextlib import ExitStack
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
@@ -36,15 +37,16 @@ def receiver():
 
 
 @pytest.fixture(params=["sqlite", "postgresql"])
-def server(request, tmp_path):
+def serve(request, tmp_path):
     settings = {"log_format": "json", "NO_PROXY": "*"}
     if request.param == "postgresql":
         settings["database_url"] = request.getfixturevalue("postgres").new_database()
-    with Server(tmp_path / "home", **settings) as running:
-        yield running
+    with ExitStack() as stack:
+        yield lambda *flags: stack.enter_context(Server(tmp_path / "home", *flags, **settings))
 
 
-def test_other_systems_can_follow_a_job(server, receiver, words):
+def test_other_systems_can_follow_a_job(serve, receiver, words):
+    server = serve()
     api = server.api
     secret = api.call("POST", "/webhooks", json={"url": receiver.url})["secret"]
     job = api.wait(api.train(words, {"steps": 2}, name="nightly"))
@@ -70,7 +72,8 @@ def test_other_systems_can_follow_a_job(server, receiver, words):
     assert {"request_id", "attempt"} <= {*submitted, *started}
 
 
-def test_a_message_is_repeated_until_accepted_even_across_a_crash(server, receiver, words):
+def test_a_message_is_repeated_until_accepted_even_across_a_crash(serve, receiver, words):
+    server = serve("--no-worker")
     api, receiver.status = server.api, 307
     hook = api.call("POST", "/webhooks", json={"url": receiver.url, "statuses": ["cancelled"]})
     api.act(api.train(words, resources={"worker": "absent"}), "cancel")

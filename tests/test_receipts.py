@@ -13,7 +13,7 @@ from traindock import Client
 
 def test_the_small_preset_learns_real_receipts(real_data, tmp_path):
     dataset = real_data / "text_recognition/sroie_amounts"
-    with Server(tmp_path / "home") as server:
+    with Server(tmp_path / "home", cpu_slots=2) as server:
 
         def curl(path, body=None):
             command = [

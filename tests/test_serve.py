@@ -89,7 +89,7 @@ def test_with_polling_off_and_no_message_nothing_starts(tmp_path, words):
 
 
 def test_ctrl_c_and_sigterm_save_and_the_next_start_carries_on(tmp_path, words):
-    config = {"steps": 500, "accumulate": 2, "evaluate_every": 90}
+    config = {"steps": 280, "accumulate": 2, "evaluate_every": 90}
     with Server(tmp_path / "home", cpu_slots=2) as server:
         api = server.api
         job_id, reached = api.train(words, config), [0]

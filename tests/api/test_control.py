@@ -14,12 +14,12 @@ def steps(api, job_id):
 
 
 def test_a_paused_job_resumes_to_the_same_end(api, words):
-    config = {"steps": 330, "accumulate": 2, "log_every": 7, "evaluate_every": 50}
+    config = {"steps": 170, "accumulate": 2, "log_every": 7, "evaluate_every": 50}
     unbroken, paused = api.train(words, config), api.train(words, config)
     api.wait_for_step(paused, 10)
     assert api.act(paused, "pause")["stopping"] == "pause"
     job = api.wait(paused, "paused")
-    assert steps(api, paused)[-1] == job["progress"]["step"] < 330
+    assert steps(api, paused)[-1] == job["progress"]["step"] < 170
     assert api.act(paused, "pause")["status"] == "paused"
     api.act(paused, "resume")
     assert api.outcome(paused) == api.outcome(unbroken)

@@ -37,7 +37,7 @@ def test_csv_holds_the_same_points(api, trained, at):
 
 
 def test_a_stream_is_live_and_goes_on_where_a_client_left_it(api, words):
-    job_id = api.train(words, {"steps": 400, "log_every": 5})
+    job_id = api.train(words, {"steps": 250, "log_every": 5})
     first = []
     for event in api.events(job_id):
         first.append(event)

@@ -1,5 +1,7 @@
 """Workers that exist only in the database, and claim through the real code."""
 
+import time
+
 from app.schemas.jobs import Failure
 from app.services.attempts import Lease, end_attempt, hold
 from app.services.scheduling import Contended, claim
@@ -35,7 +37,7 @@ def insist_on_claim(backend, worker_id, lease_seconds=3600):
         try:
             return claim(backend.database, worker_id, lease_seconds)
         except Contended:
-            pass
+            time.sleep(0.05)  # As a worker does, or its plans would only slow the lock's holder.
 
 
 def take(backend, by, lease_seconds=3600):

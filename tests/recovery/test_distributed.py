@@ -3,6 +3,7 @@
 import pkgutil
 import signal
 import subprocess
+import time
 from contextlib import ExitStack
 
 import pytest
@@ -14,8 +15,7 @@ from trainers.engine.contract import SAMPLES
 from trainers.registry import TRAINERS
 
 ONE_WORKER, TWO_WORKERS = {"devices": 2, "worker": "one"}, {"nodes": 2}
-#: Time for a kill to land in a job.
-TRAINING_SECONDS = 2
+BRIEF = {"steps": 16, "log_every": 3, "evaluate_every": 8, "checkpoint_every": 2}
 ENDLESS = {"steps": 10**6, "evaluate_every": 10**6, "checkpoint_every": 20}
 
 
@@ -41,8 +41,24 @@ class Cluster:
             for process in sorted(self.workers[node["worker"]].job_processes(), key=lambda p: p.pid)
         ]
 
-    def await_checkpoint(self, job_id):
-        next(event for event in self.api.events(job_id) if event[1] in ("checkpoint", "end"))
+    def is_idle(self):
+        return not any(worker.job_processes() for worker in self.workers.values())
+
+    def kill_after_a_checkpoint(self, job_id, rank):
+        """From its first save on, the rank runs in short turns, so the job cannot slip away."""
+        eventually(lambda: self.api.read(f"/jobs/{job_id}")["attempts"])
+        process = eventually(lambda: (ranks := self.ranks(job_id))[1:] and ranks)[rank]
+        saves = f"*/workers/*/attempts/{job_id}-1/checkpoints"
+        eventually(lambda: any(self.folder.glob(saves)), pause=0.005)
+
+        def has_a_checkpoint():
+            process.resume()
+            time.sleep(0.01)
+            process.suspend()
+            return self.api.read(f"/jobs/{job_id}/checkpoints")["items"]
+
+        eventually(has_a_checkpoint)
+        process.kill()
 
 
 @pytest.fixture(scope="module")
@@ -58,7 +74,7 @@ def endless(cluster, words):
     yield job_id
     cluster.api.post(f"/jobs/{job_id}/cancel")
     cluster.api.read(f"/jobs/{job_id}", wait=60)
-    eventually(lambda: not any(worker.job_processes() for worker in cluster.workers.values()))
+    eventually(cluster.is_idle)
 
 
 def ended_attempt(api, job_id):
@@ -69,20 +85,16 @@ def ended_attempt(api, job_id):
 def test_a_job_resumes_bit_for_bit_after_a_rank_is_killed(cluster, tmp_path, trainer):
     api = cluster.api
     pkgutil.resolve_name(TRAINERS[trainer].write_sample)(tmp_path, SAMPLES)
-    request = {"trainer": trainer, "preset": "tiny", "dataset": str(tmp_path)}
-    probe = api.wait(api.submit(**request, config={"steps": 3, "log_every": 1}))
-    steps = max(16, round(TRAINING_SECONDS / probe["latest"]["speed/step_seconds"]))
-    spans = {"log_every": 3, "evaluate_every": "50%", "checkpoint_every": "10%"}
-    request["config"] = {"steps": steps, **spans}
+    request = {"trainer": trainer, "preset": "tiny", "dataset": str(tmp_path), "config": BRIEF}
     unbroken = api.outcome(api.submit(**request, resources=ONE_WORKER))
     for resources, rank in (ONE_WORKER, 0), (TWO_WORKERS, 1):
+        eventually(cluster.is_idle)
         job_id = api.submit(**request, resources=resources)
-        cluster.await_checkpoint(job_id)
-        cluster.ranks(job_id)[rank].kill()
+        cluster.kill_after_a_checkpoint(job_id, rank)
         assert api.outcome(job_id) == unbroken
         first, second = api.wait(job_id)["attempts"]
         assert first["detail"].startswith(f"the job's rank {rank} was killed")
-        assert 0 < second["from_step"] < steps
+        assert 0 < second["from_step"] < BRIEF["steps"]
         assert "all 2 ranks hold the same weights" in api.log(job_id)
 
 

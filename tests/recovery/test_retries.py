@@ -11,7 +11,7 @@ from tests.support.daemons import Server
 from tests.support.services import eventually
 
 NO_CHECKPOINTS = {"steps": 10**6, "evaluate_every": 10**6}
-CONFIG = {"steps": 500, "evaluate_every": 1000, "checkpoint_every": 20}
+CONFIG = {"steps": 300, "evaluate_every": 1000, "checkpoint_every": 20}
 
 
 @pytest.fixture(scope="module")

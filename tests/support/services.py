@@ -29,11 +29,11 @@ def free_port():
             return port
 
 
-def eventually(condition, seconds=60, message="the condition never held"):
+def eventually(condition, seconds=60, message="the condition never held", pause=0.05):
     deadline = time.monotonic() + seconds
     while not (value := condition()):
         assert time.monotonic() < deadline, message
-        time.sleep(0.05)
+        time.sleep(pause)
     return value
 
 
