@@ -117,7 +117,7 @@ def test_few_step_sampling(small):
 def test_training_steps_of_the_published_recipe(small):
     denoiser, values = small
     parameters, lengths = list(denoiser.parameters()), values["in.length"]
-    optimizer = Optimizer(Optim(parameters), PUBLISHED, PUBLISHED.timeline(1), torch.device("cpu"))
+    optimizer = Optimizer(Optim(parameters), PUBLISHED, PUBLISHED.timeline(1), graphed=False)
     gradients = [name for name in values if name.startswith("grad.")]
     assert gradients
     for step, (loss, norm) in enumerate(zip(values["loss"], values["grad_norm"], strict=True)):

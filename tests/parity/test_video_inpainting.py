@@ -78,7 +78,7 @@ def watching(network, modules):
 def three_iterations(trainer, batch):
     """The logged values, and the norm of each first gradient."""
     optimizers = {
-        name: Optimizer(declared, trainer.config, Timeline(1, 3), torch.device("cpu"))
+        name: Optimizer(declared, trainer.config, Timeline(1, 3), graphed=False)
         for name, declared in trainer.optimizers().items()
     }
     names, norms = {p: name for name, p in trainer.named_parameters()}, {}
