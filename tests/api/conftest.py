@@ -37,6 +37,23 @@ def trained(server, words):
     return server.api.wait(server.api.train(words, {"evaluate_every": 10, "keep_checkpoints": 1}))
 
 
+@pytest.fixture(scope="session")
+def outcomes():
+    return {}
+
+
+@pytest.fixture
+def unbroken(api, words, outcomes):
+    """The outcome of a job that nothing disturbs, which is the same on every server."""
+
+    def run(config, **request):
+        if (key := repr((config, request))) not in outcomes:
+            outcomes[key] = api.outcome(api.train(words, config, **request))
+        return outcomes[key]
+
+    return run
+
+
 @pytest.fixture
 def park(api, words):
     """Submits a job that stays queued."""

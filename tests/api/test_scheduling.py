@@ -5,13 +5,12 @@ from tests.support.services import eventually
 CONFIG = {"steps": 150, "log_every": 7, "evaluate_every": 50}
 
 
-def test_a_preempted_job_loses_nothing(api, words):
+def test_a_preempted_job_loses_nothing(api, words, unbroken):
     both = {"devices": 2}
-    unbroken = api.outcome(api.train(words, CONFIG, resources=both))
     low = api.train(words, CONFIG, resources=both)
     api.wait_for_step(low)
     high = api.wait(api.train(words, {"steps": 1}, priority=1))
-    assert api.outcome(low) == unbroken
+    assert api.outcome(low) == unbroken(CONFIG, resources=both)
     first, second = api.wait(low)["attempts"]
     assert (first["detail"], first["device"]) == (f"preempted by job {high['id']}", "cpu:0,cpu:1")
     assert second["from_step"] > 0

@@ -6,6 +6,7 @@ The long run: python -m tests.recovery.suite --faults 240 --seed 1
 import argparse
 import io
 import random
+import secrets
 import shutil
 import tarfile
 import tempfile
@@ -83,12 +84,15 @@ class Follower(threading.Thread):
 
 
 class Suite:
+    #: The outcome of a job that nothing disturbs, which is the same in every mode.
+    unbroken = None
+
     def __init__(self, cluster, kinds, seed):
         self.cluster, self.api, self.kinds = cluster, cluster.api, kinds
         self.rng, self.bag = random.Random(seed), []
         self.faults, self.moments, self.jobs = Counter(), Counter(), Counter()
         upload_words(self.api, cluster.folder / "words")
-        self.unbroken = self.api.outcome(self.submit())
+        Suite.unbroken = Suite.unbroken or self.api.outcome(self.submit())
 
     def submit(self):
         body = {
@@ -98,7 +102,7 @@ class Suite:
             "config": CONFIG,
             "max_retries": 100,
         }
-        key = {"Idempotency-Key": str(self.rng.random())}
+        key = {"Idempotency-Key": secrets.token_hex()}
         return self.cluster.insist("POST", "/jobs", json=body, headers=key).json()["id"]
 
     def run(self, count):
