@@ -1,6 +1,7 @@
 import gc
 import os
 import shutil
+import signal
 from pathlib import Path
 
 import pytest
@@ -37,6 +38,8 @@ LONGEST = (
     "engine/test_contract.py",
 )
 
+# A shell starts background commands with Ctrl-C ignored, which the tests' own would inherit.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 if "PYTEST_XDIST_WORKER" in os.environ:
     # Other tests want the cores, so no thread may spin while it waits. Jobs set their own count.
     os.environ |= {"OMP_NUM_THREADS": "1", "OMP_WAIT_POLICY": "passive"}

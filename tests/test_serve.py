@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import signal
 import subprocess
 import sys
@@ -117,6 +118,9 @@ def test_the_server_and_its_worker_load_no_torch():
 
 
 def test_the_demo_learns_to_read():
-    ran = subprocess.run([*COMMAND, "demo"], env=environment(), capture_output=True, text=True)
+    command = [*COMMAND, "demo"]
+    if shutil.which("taskset"):  # Beside other tests, a second thread only doubles the cost.
+        command = ["taskset", "--cpu-list", str(min(os.sched_getaffinity(0))), *command]
+    ran = subprocess.run(command, env=environment(), capture_output=True, text=True)
     assert ran.returncode == 0, ran.stdout + ran.stderr
     assert float(re.search(r"unseen words: ([\d.]+)%", ran.stdout)[1]) >= 90

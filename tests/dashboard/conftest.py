@@ -10,7 +10,17 @@ from tests.dashboard.visits import Visit
 from tests.support.daemons import TOKEN, Server
 from tests.support.needs import missing
 
+UNWANTED_FEATURES = [
+    # Pages that each window loads unseen, for two thirds of the cost of opening it.
+    "WebUIOmniboxPopup,WebUIOmniboxAimPopup,WebUIOmniboxFullPopup,InitialWebUI,WebUIReloadButton",
+    "PreloadTopChromeWebUI,SpareRendererForSitePerProcess",
+    # From Playwright's own list, which this one replaces.
+    "AimEnabled,AvoidUnnecessaryBeforeUnloadCheckSync,DestroyProfileOnBrowserClose,HttpsUpgrades",
+    "LensOverlay,MediaRouter,NetworkTimeServiceQuerying,OptimizationHints,PaintHolding",
+    "PreconnectToSearch",
+]
 QUIET = [
+    f"--disable-features={','.join(UNWANTED_FEATURES)}",
     "--disable-gpu",
     "--disable-quic",
     "--no-first-run",

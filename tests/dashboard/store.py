@@ -24,6 +24,7 @@ class Store:
             jobs = [Job(**row | each, tags=[]) for each in changes]
             session.add_all(jobs)
             session.flush()
+            session.expunge_all()  # Or each update would look through all of them.
             for job in jobs:
                 set_result(session, job, job.result)
 
