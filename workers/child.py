@@ -18,6 +18,7 @@ from typing import Any
 
 from trainers.engine import own_code
 from trainers.errors import JobError
+from trainers.imports import uncollected
 from trainers.protocol import Failed, Report, Task
 
 #: Makes the process print the Python stack of each of its threads.
@@ -83,7 +84,8 @@ def main(pipe: Connection, output: Connection, listener: socket.socket | None) -
 
     threading.Thread(target=listen, name="listener", daemon=True).start()
     # Imported here so that the worker can name this function without loading torch.
-    from trainers.engine.run import run
+    with uncollected():
+        from trainers.engine.run import run
 
     run(task, send, lambda _phase, _step: stop.is_set())
     while task.group:  # Until it is killed, or the other ranks would report its exit as the cause.
