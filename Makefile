@@ -19,7 +19,7 @@ demo: install
 	@$(BIN)/traindock demo
 
 test: .venv/.installed-dev
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadgroup --no-loadscope-reorder
+	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadgroup --no-loadscope-reorder
 
 faults: .venv/.installed-dev
 	$(BIN)/python -m tests.recovery.suite

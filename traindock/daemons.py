@@ -15,6 +15,7 @@ from app.errors import StartupError
 from app.home import admin_token, exclusive, make_home
 from app.logs import start_logging
 from app.settings import Settings
+from trainers.imports import uncollected
 from workers.devices import Device, find_devices
 from workers.worker import running_worker
 
@@ -23,11 +24,12 @@ EMBEDDED_WORKER = "embedded"
 
 
 def run_server(settings: Settings, host: str, port: int, *, worker: bool, auth: bool) -> None:
-    from app.doorbell import Doorbell
-    from app.routes.middleware import is_loopback
-    from app.routes.state import State
-    from app.server import Server, listen
-    from app.streams import Streams
+    with uncollected():
+        from app.doorbell import Doorbell
+        from app.routes.middleware import is_loopback
+        from app.routes.state import State
+        from app.server import Server, listen
+        from app.streams import Streams
 
     if not auth and not is_loopback(host):
         raise StartupError(f"--no-auth is for loopback addresses only, not {host}")

@@ -54,8 +54,11 @@ def serve(
 ) -> None:
     """Start the server, with a worker in it."""
     _require_server()
-    from app.settings import load_settings
-    from traindock.daemons import run_server
+    from trainers.imports import uncollected
+
+    with uncollected():
+        from app.settings import load_settings
+        from traindock.daemons import run_server
 
     if plugins and not worker:
         raise typer.BadParameter("give --plugin to the workers, since only they load plugins")
@@ -81,8 +84,11 @@ def work(
 ) -> None:
     """Run jobs for a team's server."""
     _require_server()
-    from app.settings import load_settings
-    from traindock.daemons import run_worker
+    from trainers.imports import uncollected
+
+    with uncollected():
+        from app.settings import load_settings
+        from traindock.daemons import run_worker
 
     with one_line_errors():
         settings = load_settings(home=home, cpu_slots=cpu_slots, plugins=plugins)
