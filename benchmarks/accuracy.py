@@ -1,4 +1,4 @@
-"""What the fast path changes: default settings beside fp32 with no compilation and no graphs.
+"""What the fast path changes: bf16, compilation and graphs beside plain fp32.
 
 Gradients are those of the published networks after some training. Scores are those of the `small`
 presets on generated data.
@@ -13,7 +13,7 @@ from typing import Any
 
 import torch
 
-from benchmarks.workloads import FULL, LONG, SMALL, Workload, describe_machine, run
+from benchmarks.workloads import FAST, FULL, LONG, SMALL, Workload, describe_machine, run
 from trainers.engine.checkpoints import TensorFile
 from trainers.engine.graphs import WARMUP_STEPS
 from trainers.protocol import STATE_FILE, WEIGHTS_FILE, Finished
@@ -50,9 +50,7 @@ def compare_scores(workload: Workload, folder: Path) -> str:
     with ThreadPoolExecutor() as pool:
         fast, exact = (
             ran.all(Finished)[0].result[f"test/{name}"]
-            for ran in pool.map(
-                run, (workload.task(folder, **c) for c in ({"compile": True}, EXACT))
-            )
+            for ran in pool.map(run, (workload.task(folder, **c) for c in (FAST, EXACT)))
         )
     return f"test/{name}: fast {fast:.4f}, fp32 {exact:.4f}"
 

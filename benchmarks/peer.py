@@ -43,7 +43,7 @@ class Crops(Dataset[Batch]):
 class People(Dataset[Batch]):
     def __init__(self, ours: AnyTrainer, task: Task) -> None:
         self.data, self.root = ours.data, task.dataset
-        size = ours.config.image_height, ours.config.image_width
+        size = ours.config.image_size
         self.transform = transforms.Compose(
             [
                 transforms.RandomResizedCrop(size, (0.64, 1), (1 / 3, 1 / 2)),

@@ -83,7 +83,9 @@ OFFLINE: dict[str, dict[str, Any]] = {
     "text_to_motion": {"text_encoder": None},
 }
 NETWORKS = "crnn", "grcnn", "fan", "sar", "dan", "satrn"
-ONE_CLIP = {"batch_size": 1, "flow": "dis"}
+FAST = {"compile": True, "cuda_graphs": True}
+#: The video trainers take the fast path only when asked to.
+ONE_CLIP = FAST | {"batch_size": 1, "flow": "dis"}
 
 #: The published networks at their published sizes.
 FULL = {

@@ -43,7 +43,7 @@ def test_graphs_and_bf16_follow_the_plain_run_across_a_pause(case, tmp_path):
         )
 
     plain = run_isolated(task(cuda_graphs=False, precision="fp32"))
-    fast = run_with_pauses(task(), [("training", 17)])
+    fast = run_with_pauses(task(cuda_graphs=True), [("training", 17)])
     assert [each.message for each in fast.all(Notice) if "CUDA" in each.message] == []
     assert result_of(fast).keys() == result_of(plain).keys()
     assert_close(fast.series("train/loss"), plain.series("train/loss"), rtol=0.03, atol=0)

@@ -78,28 +78,25 @@ def by_optimizer(state: Mapping[str, Tensor]) -> dict[str, dict[str, Tensor]]:
 
 
 def snapshot(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
-    """Copies on the host. From a GPU they are queued ahead of the next step, not waited for."""
-    return {k: v.detach().to("cpu", copy=True, non_blocking=True) for k, v in tensors.items()}
+    """Copies on the host. Not in pinned memory: freeing that would spoil a graph being recorded."""
+    return {k: v.detach().to("cpu", copy=True) for k, v in tensors.items()}
 
 
 class Saver:
     """Writes one checkpoint at a time in the background, and reports each when it is whole."""
 
-    def __init__(self, device: torch.device, report: Callable[[Saved], None]) -> None:
-        self._device, self._report = device, report
+    def __init__(self, report: Callable[[Saved], None]) -> None:
+        self._report = report
         self._thread = side_threads(1, "saver")
         self._pending: Future[None] | None = None
 
     def save(self, saved: Saved, weights: TensorFile, state: TensorFile) -> None:
         """The one before must be written."""
-        copied = torch.cuda.current_stream().record_event() if self._device.type == "cuda" else None
         weights = replace(weights, about=weights.about | {"versions": versions()})
         files = {WEIGHTS_FILE: weights, STATE_FILE: state}
-        self._pending = self._thread.submit(self._write, saved, files, copied)
+        self._pending = self._thread.submit(self._write, saved, files)
 
-    def _write(self, saved: Saved, files: dict[str, TensorFile], copied: Any) -> None:
-        if copied:
-            copied.synchronize()
+    def _write(self, saved: Saved, files: dict[str, TensorFile]) -> None:
         for file in files.values():
             for name, tensor in file.tensors.items():
                 if not tensor.isfinite().all():

@@ -77,7 +77,6 @@ class Graphed:
         self._notice(f"CUDA graphs are off: {reason}")
 
     def _record(self, parts: Parts) -> torch.cuda.CUDAGraph:
-        # Not torch.cuda.graph, which also frees pinned memory while other threads are using it.
         torch.cuda.empty_cache()
         graph = torch.cuda.CUDAGraph()
         # Loader threads pin memory meanwhile, which the default error mode forbids.

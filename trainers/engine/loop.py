@@ -71,7 +71,7 @@ class Loop:
         self.replica = Replica(trainer)
         self.replica.start_equal()
         self.stepper = Stepper(trainer, self.runtime, self.timeline, context)
-        self.saver = Saver(context.device, self._report_saved)
+        self.saver = Saver(self._report_saved)
         context.callback(self.saver.close)
         self.position = Position()
         self.best_tensors: dict[str, Tensor] | None = None
