@@ -41,3 +41,10 @@ def test_every_optimizer_and_precision_resumes_bit_for_bit(changes, tmp_path):
 def test_a_trainer_that_hides_state_fails(name, tmp_path):
     with pytest.raises(Broken, match="differs from an unbroken one in train/loss"):
         check_trainer(toy(name), tmp_path)
+
+
+@pytest.mark.parametrize("name", ["flow_completion", "video_inpainting"])
+@pytest.mark.parametrize(("asked", "resolved"), [("auto", False), (True, True)])
+def test_the_video_trainers_take_the_fast_path_only_when_asked(name, asked, resolved):
+    config = TRAINERS[name].config(steps=1, compile=asked, cuda_graphs=asked)
+    assert (config.compile, config.cuda_graphs) == (resolved, resolved)

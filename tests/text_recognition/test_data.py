@@ -34,9 +34,9 @@ def data_of(tmp_path_factory):
     """Prepared data that stays open."""
     contexts = []
 
-    def prepare(dataset, **config):
+    def prepare(dataset, threads=1, **config):
         folder = tmp_path_factory.mktemp("open")
-        task = make_task(TEXT, dataset, folder, {"validation_share": 0} | config)
+        task = make_task(TEXT, dataset, folder, {"validation_share": 0} | config, threads=threads)
         contexts.append(Context(task, lambda _: None, lambda *_: False))
         return prepare_data(TEXT.config.model_validate(task.config), contexts[-1]).data
 
@@ -155,6 +155,15 @@ def test_one_of_a_paddle_lines_images_is_drawn_each_time(data_of, tmp_path, mega
     crops = data_of(tmp_path, cache_megabytes=megabytes).splits["train"]
     pixels, labels = crops.draw(np.array([0, 0, 0, 1]), np.array([0.1, 0.5, 0.99, 0.99]))
     assert (len(crops), shades(pixels), labels) == (2, [1, 2, 3, 4], ["many"] * 3 + ["one"])
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_crops_streamed_through_processes_equal_cached_ones(data_of, words, monkeypatch):
+    cached = data_of(words).splits["train"]
+    streamed = data_of(words, threads=3, cache_megabytes=0).splits["train"]
+    monkeypatch.delattr(images, "open_image")  # Only the forks still have it.
+    samples = np.arange(0, len(cached), 7)
+    np.testing.assert_equal(streamed.read(samples), cached.read(samples))
 
 
 def test_a_streamed_source_is_indexed_once_and_not_decoded(prepare, tmp_path, monkeypatch):

@@ -1,6 +1,6 @@
 """Processes that make batches, for code that holds the GIL or draws from global generators.
 
-The job forks a keeper before it starts CUDA. The keeper opens the data once, forks the loaders,
+The job forks a keeper, which must not use CUDA. It opens the data once, forks the loaders,
 which so share it, and ends them all when one ends. Each thread of the job that wants a batch takes
 a slot, and whichever loader is free fills it.
 """
