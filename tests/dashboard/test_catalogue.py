@@ -91,6 +91,8 @@ def test_a_model_tells_its_versions_and_is_exported_as_its_job_is(visit, api, tr
     expect(page.get_by_text("No results yet")).to_be_visible()
     exports = api.read("/jobs", kind="export")["items"]
     assert [job["weights"] for job in exports] == [trained["id"], "shipped"]
+    for page in visit.context.pages:
+        page.close()  # Or it would ask for a job that is gone.
     for job in exports:
         api.call("DELETE", f"/jobs/{job['id']}")
     api.call("POST", f"/workers/{name}/resume")

@@ -37,7 +37,8 @@ class Visit:
 
     def close(self):
         self.context.close()
-        assert [e for e in self.errors if not any(r.match(e) for r in self.refusals)] == []
+        unexpected = [e for e in self.errors if not any(r.match(e) for r in self.refusals)]
+        assert not unexpected, unexpected
         ours = tuple(f"{origin}/" for origin in self.origins)
         # Chromium draws a video's controls from data: URLs.
         fetched = [url.removeprefix("blob:") for url in self.requests if url[:5] != "data:"]
