@@ -5,6 +5,7 @@ from typing import ClassVar, NamedTuple
 import torch
 from torch import Tensor, nn
 
+from trainers.engine.gru import Gru
 from trainers.text_recognition.config import TextRecognitionConfig
 from trainers.text_recognition.networks.layers import Residual, conv_norm, conv_norm_relu, positions
 from trainers.text_recognition.networks.recogniser import AttentionRecogniser
@@ -96,7 +97,7 @@ class Dan(AttentionRecogniser[DanState]):
         self.backbone = Backbone(config)
         self.alignment = Alignment(config, self.max_steps)
         self.context = nn.LSTM(c512, c256, batch_first=True, bidirectional=True)
-        self.gru = nn.GRU(2 * c256 + self.codec.classes, c512, batch_first=True)
+        self.gru = Gru(2 * c256 + self.codec.classes, c512)
         self.classifier = nn.Linear(c512, self.codec.classes)
 
     def compilable(self) -> list[nn.Module]:

@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor, nn
 
+from trainers.engine.gru import Gru
 from trainers.text_to_motion.evaluator.words import CLASSES
 from trainers.text_to_motion.skeletons import CONTACTS
 
@@ -59,7 +60,7 @@ class SequenceEncoder(nn.Module):
         super().__init__()
         self.input_emb = nn.Linear(input_width, width)
         self.hidden = nn.Parameter(torch.randn(2, 1, width))
-        self.grus = nn.ModuleList(nn.GRU(width, width, batch_first=True) for _ in range(2))
+        self.grus = nn.ModuleList(Gru(width, width) for _ in range(2))
         self.output_net = nn.Sequential(
             nn.Linear(2 * width, width),
             nn.LayerNorm(width),
