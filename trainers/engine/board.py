@@ -1,18 +1,19 @@
 """The job's TensorBoard event file."""
 
+import struct
 import time
 from collections.abc import Mapping
 from typing import Any, BinaryIO
 
+import google_crc32c
 from tensorboard.compat.proto.event_pb2 import Event, SessionLog
 from tensorboard.compat.proto.summary_pb2 import Summary
-from tensorboard.summary.writer.record_writer import RecordWriter
 from torch.utils.tensorboard.summary import text
 
 
 class Board:
     def __init__(self, file: BinaryIO) -> None:
-        self._records = RecordWriter(file)
+        self._file = file
         self._write(file_version="brain.Event:2")
 
     def start(self, first_step: int) -> None:
@@ -33,4 +34,12 @@ class Board:
         self._write(step=step, summary=text(name, verbatim))
 
     def _write(self, **fields: Any) -> None:
-        self._records.write(Event(wall_time=time.time(), **fields).SerializeToString())
+        """Not with TensorBoard's writer, whose checksum takes a fifth of a second a megabyte."""
+        event = Event(wall_time=time.time(), **fields).SerializeToString()
+        self._file.write(_checked(struct.pack("<Q", len(event))) + _checked(event))
+
+
+def _checked(data: bytes) -> bytes:
+    """Followed by its masked CRC-32C, as each part of a TFRecord is."""
+    crc = google_crc32c.value(data)
+    return data + struct.pack("<I", ((crc >> 15 | crc << 17) + 0xA282EAD8) % 2**32)

@@ -1,12 +1,15 @@
 """A short moving picture, as a preview or a result."""
 
 import io
+import math
 from dataclasses import dataclass
 from fractions import Fraction
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
+
+GIF_FPS = 10
 
 
 @dataclass(frozen=True)
@@ -35,11 +38,12 @@ class Clip:
             container.mux(stream.encode())
 
     def gif(self) -> bytes:
-        """The only animation that TensorBoard shows."""
+        """The only animation that TensorBoard shows. It is slow to make, so it skips frames."""
+        every = math.ceil(self.fps / GIF_FPS)
         first, *rest = (
             Image.fromarray(frame).quantize(method=Image.Quantize.FASTOCTREE)
-            for frame in self.frames
+            for frame in self.frames[::every]
         )
-        out = io.BytesIO()
-        first.save(out, "GIF", append_images=rest, duration=1000 / self.fps, loop=0, optimize=False)
+        out, milliseconds = io.BytesIO(), 1000 * every / self.fps
+        first.save(out, "GIF", append_images=rest, duration=milliseconds, loop=0, optimize=False)
         return out.getvalue()

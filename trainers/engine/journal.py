@@ -63,7 +63,7 @@ class Journal:
                 media.write(file)
                 self._board.image(step, name, media.gif(), *media.size)
             else:
-                media.save(file)
+                media.save(file, compress_level=1)
                 self._board.image(step, name, file.read_bytes(), *media.size)
             self._context.send(Artifact(path, file, step))
 
