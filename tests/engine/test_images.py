@@ -2,6 +2,7 @@ import errno
 import io
 import struct
 from dataclasses import replace
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ from PIL import Image, ImageOps
 
 from trainers.engine.context import Context
 from trainers.engine.images import decode, decode_all, open_image
+from trainers.engine.loaders import Loaders
 from trainers.files import IMAGE_FORMATS
 from trainers.text_recognition.preprocessing import Resize
 
@@ -88,7 +90,7 @@ def test_too_many_pixels_are_refused_from_the_header(side):
     assert "the limit is 67,108,864" in decode([io.BytesIO(header)], RESIZE)[1][0]
 
 
-@pytest.mark.filterwarnings("ignore:This (process|DataLoader)")
+@pytest.mark.filterwarnings("ignore:This process")
 def test_processes_decode_what_threads_do(toy_task, monkeypatch):
     files = [encoded(NOISE.rotate(turn), "PNG").getvalue() for turn in range(9)] + [b"junk"]
 
@@ -99,5 +101,6 @@ def test_processes_decode_what_threads_do(toy_task, monkeypatch):
 
     by_threads = decoded()
     monkeypatch.setattr("trainers.engine.images.PICTURES_PER_PROCESS", 5)
-    monkeypatch.setattr("trainers.engine.images.prefetch", None)
-    assert decoded() == by_threads and by_threads[-1][1] == {1: "not an image"}
+    with mock.patch.object(Loaders, "fetch", autospec=True, side_effect=Loaders.fetch) as fetch:
+        assert decoded() == by_threads
+    assert (fetch.call_count, by_threads[-1][1]) == (3, {1: "not an image"})

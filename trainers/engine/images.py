@@ -6,17 +6,15 @@ import json
 import math
 import os
 import struct
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import Any, BinaryIO, Protocol
+from typing import BinaryIO, Protocol
 
 import numpy as np
-import torch
 from PIL import ExifTags, Image, UnidentifiedImageError
-from torch.utils.data import DataLoader, Dataset
 
 from trainers.cache import cache_key
 from trainers.engine.batches import prefetch
@@ -61,6 +59,9 @@ class Preprocessing(Protocol):
     def shape(self) -> tuple[int, ...]: ...
 
     def __call__(self, image: Image.Image) -> np.ndarray: ...
+
+
+Decoder = Callable[[Sequence[Picture], Preprocessing], Decoded]
 
 
 @dataclass(frozen=True)
@@ -142,12 +143,15 @@ def decode(files: Sequence[Picture], preprocessing: Preprocessing) -> Decoded:
     return pixels, errors
 
 
-class _Decoder(Dataset[Decoded]):
-    def __init__(self, preprocessing: Preprocessing) -> None:
-        self._preprocessing = preprocessing
-
-    def __getitem__(self, files: Sequence[Picture]) -> Decoded:
-        return decode(files, self._preprocessing)
+@contextmanager
+def _decoder(processes: int, context: Context) -> Iterator[Decoder]:
+    """`decode` for several threads. Without processes they queue, since much of it is Python."""
+    if processes <= 1:
+        yield decode
+        return
+    with closing(Loaders(lambda: (decode, None), processes, pin=False)) as loaders:
+        loaders.opened(context.advance)
+        yield loaders.fetch
 
 
 def decode_all(
@@ -157,40 +161,21 @@ def decode_all(
     context: Context,
     together: int = FILES_PER_TASK,
 ) -> Iterator[Decoded]:
-    """`decode` of so many pictures at a time, on all of the job's cores.
-
-    Many pictures get processes: most of a small one's time goes to Python, where threads queue.
-    """
-    starts, decoder = range(0, count, together), _Decoder(preprocessing)
+    """`decode` of so many pictures at a time, on all of the job's cores."""
+    starts, threads = range(0, count, together), context.task.threads
     chunks = (list(map(picture, range(start, min(start + together, count)))) for start in starts)
-    workers = min(context.task.threads, count // PICTURES_PER_PROCESS)
-    decoded: Iterable[Any]
-    if workers > 1:
-        decoded = DataLoader(
-            decoder,
-            batch_size=None,
-            sampler=chunks,
-            num_workers=workers,
-            collate_fn=tuple,
-            multiprocessing_context="fork",
-            generator=torch.Generator(),
-        )
-    else:
-        decoded = prefetch(decoder.__getitem__, chunks, context.task.threads)
-    for start, each in zip(starts, decoded, strict=True):
-        context.advance(start, count)
-        yield each
+    with _decoder(min(threads, count // PICTURES_PER_PROCESS), context) as decoder:
+        decoded = prefetch(lambda files: decoder(files, preprocessing), chunks, threads)
+        for start, each in zip(starts, decoded, strict=True):
+            context.advance(start, count)
+            yield each
 
 
 @cache
-def stream_decoder(context: Context) -> Callable[[Sequence[Picture], Preprocessing], Decoded]:
-    """`decode` for the threads that load batches. With cores to spare, it runs in processes."""
-    if context.task.threads <= 2:
-        return decode
-    loaders = Loaders(lambda: (decode, None), context.task.threads, pin=False)
-    context.callback(loaders.close)
-    loaders.opened(context.advance)
-    return loaders.fetch
+def stream_decoder(context: Context) -> Decoder:
+    """For the threads that load batches. It takes processes only if the step can spare cores."""
+    threads = context.task.threads
+    return context.enter_context(_decoder(threads if threads > 2 else 1, context))
 
 
 def cached_pictures(
