@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from tests.support.tasks import make_task
+from trainers.engine.checkpoints import Weights
 from trainers.engine.context import Context
 from trainers.engine.isolated import run_isolated
 from trainers.protocol import Notice
@@ -23,11 +24,12 @@ def job(tmp_path):
 class Preparation:
     """What a training job knows before its first step. Nothing is held out unless asked for."""
 
-    def __init__(self, dataset, config, folder):
-        task = make_task(TEXT, dataset, folder, {"validation_share": 0} | config)
+    def __init__(self, dataset, config, folder, kind, after):
+        task = make_task(TEXT, dataset, folder, {"validation_share": 0} | config, kind)
         config, reports = TEXT.config.model_validate(task.config), []
-        TEXT.check_dataset("train", config, dataset)
+        TEXT.check_dataset(kind, config, dataset)
         self.context = Context(task, reports.append, lambda *_: False)
+        self.context.weights = after and Weights({}, after.about)
         with self.context:
             prepared = prepare_data(config, self.context)
             self.crops = {
@@ -35,6 +37,7 @@ class Preparation:
                 for split, crops in prepared.data.splits.items()
             }
         self.facts, self.fingerprint = prepared.facts, prepared.fingerprint
+        self.about = {"facts": self.facts, "fingerprint": self.fingerprint, "config": task.config}
         self.labels = {split: labels for split, (_, labels, _) in self.crops.items()}
         self.pixels = {split: pixels for split, (pixels, _, _) in self.crops.items()}
         self.report = self.context.report
@@ -47,4 +50,9 @@ class Preparation:
 @pytest.fixture
 def prepare(tmp_path_factory):
     folder = tmp_path_factory.mktemp("prepared")
-    return lambda dataset, **config: Preparation(dataset, config, folder)
+
+    def run(dataset, kind="train", after=None, **config):
+        """`after` is the preparation of the job that made this one's weights."""
+        return Preparation(dataset, config, folder, kind, after)
+
+    return run

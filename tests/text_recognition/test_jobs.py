@@ -7,7 +7,7 @@ from tests.support.tasks import result_of, weights_file, weights_of
 from tests.text_recognition.conftest import TEXT
 from tests.text_recognition.datasets import write_lmdb
 from trainers.engine.contract import check_trainer
-from trainers.protocol import Artifact, Notice
+from trainers.protocol import Artifact
 from trainers.text_recognition.networks import NETWORKS
 from trainers.text_recognition.sample import write_sample
 
@@ -38,17 +38,6 @@ def test_a_fine_tuning_job_resumes_without_its_starting_weights(job, words, tmp_
     paused = job(dataset, weights=start, stop_at=("training", 1))
     assert weights_of(unbroken).about["facts"]["charset"].endswith("z123")
     assert result_of(job(dataset, resume=paused.checkpoint().folder)) == result_of(unbroken)
-
-
-def test_crops_that_the_weights_may_have_seen_are_not_scored_silently(job, tmp_path):
-    def notices(dataset, **config):
-        evaluated = job(dataset, config, kind="evaluate", weights=weights)
-        return " ".join(notice.message for notice in evaluated.all(Notice))
-
-    weights = weights_file(job(dataset := write_lmdb(tmp_path / "digits", ["1", "23"] * 10)))
-    assert not notices(dataset)
-    assert "another split_seed" in notices(dataset, split_seed=1)
-    assert "labels differ" in notices(write_lmdb(tmp_path / "more", ["1", "23"] * 11))
 
 
 def rows_of(run, path):

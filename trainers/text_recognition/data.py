@@ -3,6 +3,9 @@
 import math
 from dataclasses import dataclass
 from functools import cache
+from typing import Any
+
+import numpy as np
 
 from trainers.cache import cache_key
 from trainers.config import Split
@@ -12,6 +15,7 @@ from trainers.engine.mixing import Mixture, batch_counts
 from trainers.engine.trainer import Prepared
 from trainers.text_recognition.config import TextRecognitionConfig
 from trainers.text_recognition.crops import Crops, Part, Store
+from trainers.text_recognition.history import CropHistory
 from trainers.text_recognition.index import Index
 from trainers.text_recognition.layout import Layout, Survey, require_labels
 from trainers.text_recognition.preprocessing import Resize
@@ -35,6 +39,11 @@ def prepare_data(config: TextRecognitionConfig, context: Context) -> Prepared[Da
     layout = survey.layout()
     require_labels(layout, context.task.kind)
     indexes = _open_indexes(layout, config, context)
+    wants_test = not training and config.split in (None, "test")
+    # Other labels than the weights' own, and nothing beside them, are a test set.
+    is_lone = wants_test and list(indexes) == ["train"]
+    if retested := is_lone and not _are_the_weights_own(indexes["train"], context):
+        indexes = {"test": indexes["train"]}
     reports = {split: [index.report() for index in each] for split, each in indexes.items()}
 
     selection = None
@@ -42,18 +51,19 @@ def prepare_data(config: TextRecognitionConfig, context: Context) -> Prepared[Da
         scored = [*indexes.get("validation", []), *indexes.get("test", [])]
         holds_out = "validation" not in indexes
         dictionary = survey.dictionary() if training else None
-        selection = Selector(
-            config, context, indexes["train"], scored, holds_out, dictionary
-        ).select()
+        same = _are_the_weights_own(indexes["train"], context)
+        selector = Selector(config, context, indexes["train"], scored, holds_out, dictionary, same)
+        selection = selector.select()
         facts = selection.facts
-        if holds_out and config.validation_share:
-            _warn_of_another_split(indexes["train"], config, context)
+        if holds_out and config.validation_share and context.weights:
+            _warn_of_seen_crops(selector, selection, context.weights.about)
     else:
         assert context.weights
         facts = context.weights.about["facts"]
 
     stores = _open_stores(indexes, Resize.of(config, facts), config, context)
-    splits = _splits(indexes, stores, reports, selection)
+    scorable = _unseen_rows(indexes["test"], reports["test"], context) if retested else {}
+    splits = _splits(indexes, stores, reports, selection, scorable)
     context.report.splits = {split: len(crops) for split, crops in splits.items()}
     mixture = _mixture(layout, splits["train"], config, context) if training else None
     _announce(layout, context)
@@ -80,31 +90,45 @@ def _open_indexes(layout: Layout, config: TextRecognitionConfig, context: Contex
     for split in wanted:
         if split != "train" and split in layout.splits:
             return opened(split)
-    indexes = opened(*layout.splits)
-    assert context.weights
-    trained_on = context.weights.about["fingerprint"].get("train labels")
-    is_lone = list(indexes) == ["train"] and "test" in wanted
-    if is_lone and _labels_print(indexes["train"]) != trained_on:
-        # Labels that the weights never saw, and nothing beside them, are a test set.
+    return opened(*layout.splits)
+
+
+def _are_the_weights_own(training: list[Index], context: Context) -> bool:
+    trained_on = context.weights.about.get("fingerprint", {}) if context.weights else {}
+    return bool(trained_on.get("train labels") == _labels_print(training))
+
+
+def _unseen_rows(
+    indexes: list[Index], reports: list[Source], context: Context
+) -> dict[Index, np.ndarray]:
+    """Of the sources that the weights are known to have been trained on in part."""
+    history, found = CropHistory(context.earlier_facts), {}
+    for index, source in zip(indexes, reports, strict=True):
+        unseen = history.unseen(index, index.samples)
+        if 0 < len(unseen) < index.count:
+            found[index] = unseen
+            for row in np.setdiff1d(index.samples, unseen).tolist():
+                source.skip("that the weights were trained on", index.where(row))
+    if len(found) < len(indexes):
         context.notice(
             "the labels differ from those that the weights were trained on, so all are scored; "
             "crops that are in both flatter the scores"
         )
-        return {"test": indexes["train"]}
-    return indexes
+    return found
 
 
-def _warn_of_another_split(
-    training: list[Index], config: TextRecognitionConfig, context: Context
-) -> None:
-    about = context.weights.about if context.weights else {}
-    if about.get("fingerprint", {}).get("train labels") == _labels_print(training):
-        changed = [key for key in SPLIT_SETTINGS if about["config"][key] != getattr(config, key)]
-        if changed:
-            context.notice(
-                f"the weights were trained on these labels with another {changed[0]}, so they may "
-                "have seen the held-out crops, which flatters the validation scores"
-            )
+def _warn_of_seen_crops(selector: Selector, selection: Selection, about: dict[str, Any]) -> None:
+    history, notice = CropHistory(about["facts"]), selector.context.notice
+    held = [(i, each.held) for i, each in zip(selector.training, selection.sources, strict=True)]
+    if seen := sum(len(rows) - len(history.unseen(index, rows)) for index, rows in held):
+        notice(f"the weights were trained on {seen} held-out crops, which flatters the validation")
+    elif selector.same_labels and not history.covers(selector.training):
+        for key in SPLIT_SETTINGS:
+            if about["config"][key] != getattr(selector.config, key):
+                return notice(
+                    f"the weights were trained on these labels with another {key}, so they may "
+                    "have seen the held-out crops, which flatters the validation"
+                )
 
 
 def _open_stores(
@@ -124,6 +148,7 @@ def _splits(
     stores: dict[Index, Store],
     reports: dict[Split, list[Source]],
     selection: Selection | None,
+    scorable: dict[Index, np.ndarray],
 ) -> dict[Split, Crops]:
     parts: dict[Split, list[Part]] = {"train": [], "validation": [], "test": []}
     for split, each in indexes.items():
@@ -135,7 +160,7 @@ def _splits(
                 source.recall(selected.report)
                 rows, held = (store.readable(r, source) for r in (selected.trained, selected.held))
             else:
-                rows = store.readable(index.samples, source)
+                rows = store.readable(scorable.get(index, index.samples), source)
             source.use(len(rows))
             parts[split].append(Part(store, rows))
             if held is not None and len(held):

@@ -17,16 +17,16 @@ from trainers.cache import cache_key
 from trainers.engine.columns import append_numbers, map_numbers
 from trainers.engine.context import Context
 from trainers.engine.data_report import Source
-from trainers.engine.splits import hold_out
 from trainers.engine.trainer import Facts
 from trainers.files import plain
 from trainers.text_recognition.config import TextRecognitionConfig
 from trainers.text_recognition.facts import derive_facts
+from trainers.text_recognition.history import CropHistory
 from trainers.text_recognition.index import Index
 from trainers.text_recognition.policy import Policy
 
 #: Part of the cache key: raise it when the policy or the facts change.
-CACHE_VERSION = 1
+CACHE_VERSION = 2
 #: The settings that decide what is held out.
 SPLIT_SETTINGS = "split_seed", "validation_share", "validation_limit", "usage_ratio"
 #: All that the outcome depends on.
@@ -67,6 +67,8 @@ class Selector:
     scored: list[Index]
     holds_out: bool
     dictionary: str | None
+    #: Whether the job's weights were last trained on just these labels.
+    same_labels: bool
 
     def select(self) -> Selection:
         context = self.context
@@ -75,7 +77,7 @@ class Selector:
             CACHE_VERSION,
             self.config.model_dump(include=SETTINGS),
             [[each.key for each in group] for group in (self.training, self.scored)],
-            (self.holds_out, self.dictionary, context.task.kind, self._inherited),
+            (self.holds_out, self.dictionary, context.task.kind, self._inherited, self._past),
         )
         folder = context.cached(key, self._write)
         about = json.loads((folder / "about.json").read_text())
@@ -93,6 +95,16 @@ class Selector:
             facts = resumed["inherited"]
         return {key: value for key, value in facts.items() if key != "inherited"}
 
+    @property
+    def _past(self) -> Facts:
+        """An evaluation on the weights' own labels divides them as their job did."""
+        weights = self.context.weights
+        repeats = weights and self.context.task.kind != "train" and self.same_labels
+        past: Facts = (
+            weights.about["facts"]["inherited"] if weights and repeats else self._inherited
+        )
+        return past
+
     def _write(self, folder: Path) -> None:
         config = self.config
         used = [
@@ -102,19 +114,25 @@ class Selector:
         facts = self._inherited
         if self.context.task.kind == "train":
             facts = derive_facts(self._labels(used), config, self.dictionary, facts)
-        total = sum(map(len, used))
-        parts = [self._part(rows, total) for rows in used]
-        reserved = self._reserved([held for _, held in parts])
+        history = CropHistory(self._past)
+        held_rows = self._held(history, used)
+        reserved = self._reserved(held_rows)
         policy, reports, longest = Policy(config, facts), [], 1
-        for at, (index, (rows, held)) in enumerate(zip(self.training, parts, strict=True)):
+        trained_rows = []
+        for at, (index, held) in enumerate(zip(self.training, held_rows, strict=True)):
+            rows = np.delete(used[at], used[at].searchsorted(held))
             source = Source(index.name)
             if left := index.count - len(used[at]):
                 source.skip("beyond config.usage_ratio", f"the last {left} of {index.name}", left)
             trained, length = self._trainable(index, rows, policy, source)
-            append_numbers(folder / f"trained{at}", self._unseen(index, trained, reserved, source))
+            trained = self._unreserved(index, trained, reserved, source)
+            trained_rows.append((index, trained))
+            append_numbers(folder / f"trained{at}", trained)
             append_numbers(folder / f"held{at}", held)
             reports.append(source.as_json())
             longest = max(longest, length)
+        if self.context.task.kind == "train":
+            facts |= history.facts(trained_rows, list(zip(self.training, held_rows, strict=True)))
         about = {"facts": facts, "longest": longest, "reports": reports}
         (folder / "about.json").write_text(json.dumps(about))
 
@@ -124,12 +142,16 @@ class Selector:
                 self.context.advance()
                 yield labels
 
-    def _part(self, rows: np.ndarray, total: int) -> tuple[np.ndarray, np.ndarray]:
-        if not self.holds_out or not len(rows):
-            return rows, rows[:0]
-        most = math.ceil(self.config.validation_limit * len(rows) / total)
-        kept, held = hold_out(len(rows), self.config, most)
-        return rows[kept], rows[held]
+    def _held(self, history: CropHistory, used: list[np.ndarray]) -> list[np.ndarray]:
+        config, total = self.config, sum(map(len, used))
+        return [
+            history.hold_out(
+                index, rows, config, math.ceil(config.validation_limit * len(rows) / total)
+            )
+            if self.holds_out and len(rows)
+            else rows[:0]
+            for index, rows in zip(self.training, used, strict=True)
+        ]
 
     def _reserved(self, held: list[np.ndarray]) -> set[str]:
         """The images that are scored, unless the config names one source for both uses."""
@@ -158,7 +180,7 @@ class Selector:
                     longest = len(target)
         return rows[passes[rows]], longest
 
-    def _unseen(
+    def _unreserved(
         self, index: Index, rows: np.ndarray, reserved: set[str], source: Source
     ) -> np.ndarray:
         if not index.images or not reserved:
