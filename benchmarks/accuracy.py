@@ -13,7 +13,8 @@ from typing import Any
 
 import torch
 
-from benchmarks.workloads import FAST, FULL, LONG, SMALL, Workload, describe_machine, run
+from benchmarks.machine import describe_machine
+from benchmarks.workloads import FAST, FULL, LONG, SMALL, Workload, run
 from trainers.engine.checkpoints import TensorFile
 from trainers.engine.graphs import WARMUP_STEPS
 from trainers.protocol import STATE_FILE, WEIGHTS_FILE, Finished
@@ -21,6 +22,13 @@ from trainers.registry import TRAINERS
 
 PLAIN = {"compile": False, "cuda_graphs": False}
 EXACT = PLAIN | {"precision": "fp32"}
+#: The fast path, and its parts, so that a difference can be traced to one.
+PATHS = {
+    "fast": FAST,
+    "bf16 alone": PLAIN,
+    "with graphs": PLAIN | {"cuda_graphs": True},
+    "compiled": PLAIN | {"compile": True},
+}
 #: Many layers start at zero, and pass no gradient back until they have been trained.
 TRAINED_STEPS = 30
 #: Adam then changes no weight, and keeps the last gradient as its first moment.
@@ -37,11 +45,11 @@ def compare_gradients(workload: Workload, folder: Path) -> str:
         moments = [state[name].flatten() for name in sorted(state) if name.endswith("/exp_avg")]
         return ran.series("train/loss")["train/loss"][-1][1], torch.cat(moments).double()
 
-    (exact_loss, exact), fast, bf16 = map(probe, (EXACT, {}, PLAIN))
+    exact_loss, exact = probe(EXACT)
     return "   ".join(
         f"{name}: loss {abs(loss / exact_loss - 1):6.2%}, "
         f"gradient {(gradient - exact).norm() / exact.norm():6.1%}"
-        for name, (loss, gradient) in {"fast": fast, "bf16 alone": bf16}.items()
+        for name, (loss, gradient) in zip(PATHS, map(probe, PATHS.values()), strict=True)
     )
 
 

@@ -17,11 +17,12 @@ from torch import Tensor, nn
 from torch.utils.data import DataLoader, Dataset
 from torchvision import transforms
 
-from benchmarks.workloads import CORES
+from benchmarks.machine import CORES
 from trainers.engine.batches import Batch, Draws, Keys, Plan
 from trainers.engine.compiling import compile_in_place
 from trainers.engine.context import Context, Send
 from trainers.engine.gauges import Gauges
+from trainers.engine.gru import Gru
 from trainers.engine.model import AnyTrainer, build_trainer, trainer_class
 from trainers.engine.optimizers import Group
 from trainers.protocol import Metrics, Task
@@ -123,6 +124,9 @@ def fit(task: Task, steps: int, hear: Send, *, tuned: bool) -> None:
         prepared = trainer_class(task.descriptor).prepare(context.config, context)
         ours = build_trainer(context.config, prepared.facts, context)
         ours.data = prepared.data
+        for layer in ours.modules():
+            if isinstance(layer, Gru):
+                layer.__class__ = nn.GRU
         loader = _loader(ours, task, steps, tuned)
         if tuned:
             torch.set_float32_matmul_precision("high")

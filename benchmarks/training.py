@@ -12,16 +12,14 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
-from importlib.metadata import version
 from itertools import pairwise
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
-import psutil
-
+from benchmarks.machine import describe_machine, kill_with_children
 from benchmarks.peer import fit
-from benchmarks.workloads import DEVICE, FULL, LONG, SMALL, Workload, describe_machine
+from benchmarks.workloads import DEVICE, FULL, LONG, SMALL, Workload
 from trainers.config import TrainerConfig
 from trainers.engine.run import run
 from trainers.protocol import Failed, Metrics, Report, Saved, Task
@@ -108,7 +106,7 @@ def race(cases: list[Case], folder: Path, *, timed: bool) -> Iterator[tuple[Case
         if starts[case] and timed:
             pipe.send("go")
             figures = _answer(pipe)
-        _end(process.pid)
+        kill_with_children(process.pid)
         process.join()
         if starts[case]:
             yield case, (figures or {}) | {"s cold" if timed else "s warm": starts[case]}
@@ -120,14 +118,6 @@ def _answer(pipe: Connection) -> Any:
         return pipe.recv()
 
 
-def _end(pid: int | None) -> None:
-    with suppress(psutil.NoSuchProcess):
-        process = psutil.Process(pid)
-        for each in [*process.children(recursive=True), process]:
-            with suppress(psutil.NoSuchProcess):
-                each.kill()
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
@@ -135,7 +125,7 @@ def main() -> None:
     parser.add_argument("--together", type=int, default=1, help="runs that start side by side")
     parser.add_argument("--folder", type=Path, help="keeps the data and the compiled code")
     arguments = parser.parse_args()
-    print(f"{describe_machine()}, Lightning {version('lightning')}")
+    print(describe_machine("lightning"))
     cases = [(name, who) for who in arguments.contenders for name in arguments.workloads]
     compiled = [case for case in cases if case[1] != "lightning" and DEVICE == "cuda"]
     with tempfile.TemporaryDirectory() as temporary:

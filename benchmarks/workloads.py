@@ -1,8 +1,6 @@
 """The training jobs that the benchmarks run, and the generated data for them."""
 
-import os
 import pkgutil
-import platform
 import tempfile
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -11,6 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from benchmarks.machine import CORES
 from trainers.cache import Cache
 from trainers.config import overlay
 from trainers.engine.isolated import Transcript, run_isolated
@@ -19,7 +18,6 @@ from trainers.registry import TRAINERS
 from trainers.text_to_motion.skeletons import MAX_FRAMES
 
 DEVICE = "cuda" if torch.cuda.device_count() else "cpu"
-CORES = os.cpu_count() or 1
 #: The start of a long job, with nothing that interrupts its steps.
 LONG = {"steps": 100_000, "evaluate_every": "100%", "preview_every": "100%"}
 CAPTION_WORDS = 76
@@ -122,10 +120,3 @@ def run(task: Task, steps: int | None = None) -> Transcript:
     if not isinstance(transcript.outcome, Stopped | Finished):
         raise RuntimeError(transcript.outcome)
     return transcript
-
-
-def describe_machine() -> str:
-    hardware = torch.cuda.get_device_name() if DEVICE == "cuda" else platform.machine()
-    return (
-        f"{hardware}, {CORES} cores, Python {platform.python_version()}, torch {torch.__version__}"
-    )

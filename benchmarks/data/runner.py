@@ -15,7 +15,6 @@ import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, replace
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +25,8 @@ from benchmarks.data.peer import Peer
 from benchmarks.data.reid import Reid
 from benchmarks.data.text import Text
 from benchmarks.data.video import Video
-from benchmarks.workloads import CORES, DEVICE, OFFLINE, describe_machine
+from benchmarks.machine import CORES, describe_machine
+from benchmarks.workloads import DEVICE, OFFLINE
 from trainers.cache import Cache
 from trainers.config import Kind, overlay
 from trainers.engine.isolated import Transcript
@@ -149,8 +149,8 @@ def main() -> None:
     parser.add_argument("--preset", choices=["tiny", "small", "default"], default="tiny")
     parser.add_argument("--threads", type=int, default=CORES)
     arguments = parser.parse_args()
-    libraries = ", ".join(f"{name} {version(name)}" for name in ("numpy", "pillow", "av"))
-    print(f"{describe_machine()}, {libraries}; {arguments.preset}, {arguments.threads} threads")
+    machine = describe_machine("numpy", "pillow", "av")
+    print(f"{machine}; {arguments.preset}, {arguments.threads} threads")
     print(f"{'':27}{'traindock':^{len(str(Figures(0, 0, 0, 0, 0)))}}  | plain PyTorch")
     trainers = [TRAINERS[each.trainer_name].trainer.split(":")[0] for each in FAMILIES.values()]
     multiprocessing.set_forkserver_preload([__name__, *trainers, "torch._dynamo", "av"])

@@ -1,18 +1,15 @@
 """The server beside its peers, on SQLite and on a PostgreSQL that this command starts."""
 
 import argparse
-import os
-import platform
 import sqlite3
 import tempfile
 import time
 from contextlib import ExitStack
-from importlib.metadata import version
 from pathlib import Path
 
-import psutil
 import psycopg
 
+from benchmarks.machine import describe_machine
 from benchmarks.server import growth, jobs, listing, metrics, steps, streams, transfers
 from benchmarks.server.ours import DurablePostgres, serving
 from benchmarks.server.peers import Peers
@@ -36,18 +33,6 @@ ONCE = "step", "transfers"
 DATABASES = "sqlite", "postgresql"
 
 
-def describe_machine() -> str:
-    info = Path("/proc/cpuinfo").read_text().splitlines()
-    names = (line.partition(": ")[2] for line in info if line.startswith("model name"))
-    libraries = "traindock", "torch", "lightning", "tensorboard", "uvicorn", "fastapi"
-    return (
-        f"{next(names, platform.machine())}, {os.cpu_count()} cores, "
-        f"{psutil.virtual_memory().total / 2**30:.0f} GiB, Linux {platform.release()}\n"
-        f"Python {platform.python_version()}, "
-        + ", ".join(f"{name} {version(name)}" for name in libraries)
-    )
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.server", description=__doc__)
     parser.add_argument("--mlflow", type=Path, help="a virtual environment that holds MLflow")
@@ -55,7 +40,7 @@ def main() -> None:
     parser.add_argument("--databases", nargs="+", choices=DATABASES, default=DATABASES)
     arguments, began = parser.parse_args(), time.monotonic()
     chosen = [name for name in MEASUREMENTS if name in arguments.only]
-    print(describe_machine())
+    print(describe_machine("traindock", "lightning", "tensorboard", "uvicorn", "fastapi"))
     peers = Peers(arguments.mlflow)
     for database in arguments.databases:
         with ExitStack() as stack:

@@ -15,6 +15,7 @@ from pathlib import Path
 import httpx
 import psutil
 
+from benchmarks.machine import kill_with_children
 from benchmarks.server.figures import milliseconds, pss_mib
 from benchmarks.server.ours import client
 from benchmarks.server.series import POINTS, SPIKE, batches
@@ -74,8 +75,7 @@ def _running(
             eventually(answers, 120)
             yield api, process, Path(folder)
         finally:
-            for each in *process.children(recursive=True), process:
-                each.kill()
+            kill_with_children(process.pid)
 
 
 class Peers:
