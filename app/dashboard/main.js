@@ -8,7 +8,7 @@ import { canCreate, identify, me, redeem } from "./lib/session.js";
 import { comparePage } from "./pages/compare.js";
 import { datasetsPage } from "./pages/datasets.js";
 import { jobPage } from "./pages/job/page.js";
-import { jobsPage } from "./pages/jobs.js";
+import { jobsPage } from "./pages/jobs/page.js";
 import { modelsPage } from "./pages/models.js";
 import { newJobPage } from "./pages/new/page.js";
 import { signInPage } from "./pages/sign-in.js";

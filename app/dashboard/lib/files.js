@@ -1,6 +1,7 @@
-// A job's files. `<img>`, `<video>` and downloads send no token, so their URLs carry a link.
+// Stored files. `<img>`, `<video>` and downloads send no token, so a job's URLs carry a link.
 
 import { path, queryString, read } from "./api.js";
+import { h } from "./dom.js";
 
 const RENEW_MILLISECONDS = 30 * 60_000;
 const HEAD_BYTES = 2 ** 17;
@@ -38,10 +39,17 @@ export async function listArtifacts(id, signal, { prefix, most = Infinity } = {}
 
 export const readArtifact = (id, file, options) => read(artifactPath(id, file), options);
 
-/** The whole lines at the start of a text file, however large it is. */
+/** The whole lines at the start of a text file; `more` says whether others follow. */
 export async function firstLines(id, { path: file, size }, signal) {
-  const cut = size > HEAD_BYTES;
-  const headers = cut ? { Range: `bytes=0-${HEAD_BYTES}` } : {};
+  const more = size > HEAD_BYTES;
+  const headers = more ? { Range: `bytes=0-${HEAD_BYTES}` } : {};
   const text = await readArtifact(id, file, { as: "text", headers, signal });
-  return text.split("\n").slice(0, cut || text.endsWith("\n") ? -1 : undefined);
+  return { lines: text.split("\n").slice(0, more || text.endsWith("\n") ? -1 : undefined), more };
+}
+
+/** For a file that has no link without the token, and so passes through the page. */
+export function save(file) {
+  const href = URL.createObjectURL(file);
+  h("a", { href, download: file.name }).click();
+  URL.revokeObjectURL(href);
 }

@@ -15,6 +15,9 @@ export function number(value) {
   return size >= 1000 ? count(value) : significant.format(value);
 }
 
+/** Rounded down, so that only the whole is 100. In floating point, 0.29 * 100 is under 29. */
+export const percent = (share) => Math.floor(share * 100 + 1e-9);
+
 export function bytes(size) {
   const power = Math.min(4, Math.floor(Math.log10(size || 1) / 3));
   return `${Number((size / 1000 ** power).toPrecision(3))} ${["B", "kB", "MB", "GB", "TB"][power]}`;
@@ -52,3 +55,5 @@ export const splitName = (name) =>
     .map((x) => x ?? "");
 /** A config value as one would type it. */
 export const literal = (value) => (typeof value === "string" ? value : JSON.stringify(value));
+/** Any value of JSON as text, a number rounded. */
+export const readable = (value) => (typeof value === "number" ? number(value) : literal(value));

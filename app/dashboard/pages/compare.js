@@ -7,11 +7,9 @@ import { NONE, literal, number } from "../lib/format.js";
 import { isActive, nameOf } from "../lib/jobs.js";
 import { flatten, same } from "../lib/nested.js";
 import { poll } from "../lib/timing.js";
-import { button, empty, heading, notice, panel, table } from "../parts/basics.js";
+import { button, empty, heading, notice, panel, swatch, table } from "../parts/basics.js";
 import { Board, COLOURS } from "../parts/board.js";
 import { statusBadge } from "../parts/status.js";
-
-const swatch = (at) => h("i.swatch", { style: { color: COLOURS[at] } });
 
 function settingsOf({ kind, trainer, dataset, preset, weights, config, resources }) {
   return flatten({ kind, trainer, dataset, preset, weights, ...config, resources });
@@ -19,7 +17,7 @@ function settingsOf({ kind, trainer, dataset, preset, weights, config, resources
 
 function matrix(jobs, names, cell) {
   const columns = jobs.map((job, at) => ({
-    title: h("span.column", { title: nameOf(job) }, swatch(at), h("span", nameOf(job))),
+    title: h("span.column", { title: nameOf(job) }, swatch(COLOURS[at]), h("span", nameOf(job))),
     cell: (name) => cell(name, at),
     class: "number",
   }));
@@ -66,7 +64,7 @@ function legend(jobs) {
     h(
       "li",
       { key: job.id },
-      swatch(at),
+      swatch(COLOURS[at]),
       h("a", { href: link(`/jobs/${job.id}`) }, nameOf(job)),
       statusBadge(job),
       button(`Remove ${nameOf(job)}`, without(job), { symbol: "close", bare: true }),

@@ -6,8 +6,10 @@ import { h, patch } from "../lib/dom.js";
 import { words } from "../lib/format.js";
 import { canChange, canCreate, isAdmin } from "../lib/session.js";
 import { poll } from "../lib/timing.js";
-import { button, empty, heading, select, table, when } from "../parts/basics.js";
-import { ask, askToDelete, input, labelled } from "../parts/dialogs.js";
+import { button, empty, heading, table, when } from "../parts/basics.js";
+import { actionsColumn } from "../parts/cells.js";
+import { input, labelled, select } from "../parts/controls.js";
+import { ask, askToDelete } from "../parts/dialogs.js";
 import { askToUpload } from "../parts/uploading.js";
 
 const SOURCES = { upload: "Uploaded", sample: "Generated", path: "Folder" };
@@ -57,11 +59,10 @@ function rowActions(dataset, done) {
       : "Its files are removed for good.";
   const remove = () =>
     askToDelete(name, consequence, () => send("DELETE", path`datasets/${name}`).then(done));
-  return h(
-    ".actions",
+  return [
     canCreate() && button("Train", newJobLink({ dataset: name }), { symbol: "play" }),
     canChange(dataset) && button(`Delete ${name}`, remove, { symbol: "trash", bare: true }),
-  );
+  ];
 }
 
 export function datasetsPage(page) {
@@ -72,12 +73,8 @@ export function datasetsPage(page) {
       { title: "Name", cell: ({ name }) => h("b", name) },
       { title: "Source", cell: ({ source, path }) => [SOURCES[source], path && h("small", path)] },
       { title: "Owner", cell: ({ owner }) => owner, class: "optional" },
-      { title: "Added", cell: (each) => when(each.created_at), class: "optional" },
-      {
-        title: h("span.unseen", "Actions"),
-        cell: (each) => rowActions(each, refresh),
-        class: "end",
-      },
+      { title: "Created", cell: (each) => when(each.created_at), class: "optional" },
+      actionsColumn((each) => rowActions(each, refresh)),
     ];
     const content = datasets.length
       ? table(columns, datasets, ({ name }) => ({ key: name }))

@@ -3,10 +3,12 @@
 import { link, newJobLink, setTitle } from "../lib/address.js";
 import { list, path, send } from "../lib/api.js";
 import { h, patch } from "../lib/dom.js";
-import { NONE, bytes, count, number, words } from "../lib/format.js";
+import { save } from "../lib/files.js";
+import { bytes, count, number, words } from "../lib/format.js";
 import { canChange, canCreate } from "../lib/session.js";
 import { poll } from "../lib/timing.js";
-import { button, empty, heading, pairs, save, table, when } from "../parts/basics.js";
+import { button, empty, heading, pairs, table } from "../parts/basics.js";
+import { actionsColumn, createdCell, scoreCell } from "../parts/cells.js";
 import { askToDelete, openDialog } from "../parts/dialogs.js";
 import { exportButton } from "../parts/exporting.js";
 import { tryIt } from "../parts/trying.js";
@@ -18,7 +20,7 @@ const download = async ({ name }) =>
 function score({ scores }, trainer) {
   const [metric] = Object.keys(trainer?.best ?? {});
   const name = [`test/${metric}`, `validation/${metric}`].find((each) => each in (scores ?? {}));
-  return name ? [h("b", number(scores[name])), h("small", name)] : h("span.muted", NONE);
+  return scoreCell(scores?.[name], name);
 }
 
 function origin({ job, step, dataset }) {
@@ -30,7 +32,8 @@ function origin({ job, step, dataset }) {
 }
 
 function about({ name, scores, fingerprint, versions }) {
-  const parts = Object.entries({ Scores: scores, "Data fingerprint": fingerprint, Versions: versions })
+  const known = { Scores: scores, "Data fingerprint": fingerprint, Versions: versions };
+  const parts = Object.entries(known)
     .filter(([, values]) => values)
     .map(([title, values]) => [
       h("h3", title),
@@ -51,8 +54,7 @@ function rowActions(model, trainer, done) {
     askToDelete(name, "Its weights are removed for good.", () =>
       send("DELETE", path`models/${name}`).then(done),
     );
-  return h(
-    ".actions",
+  return [
     canCreate() &&
       trainer && [
         trainer.predicts_from && button("Try it", attempt, { symbol: "spark" }),
@@ -63,7 +65,7 @@ function rowActions(model, trainer, done) {
     button(`About ${name}`, () => about(model), { symbol: "info", bare: true }),
     button(`Download ${name}`, () => download(model), { symbol: "download", bare: true }),
     canChange(model) && button(`Delete ${name}`, remove, { symbol: "trash", bare: true }),
-  );
+  ];
 }
 
 export async function modelsPage(page) {
@@ -85,16 +87,8 @@ export async function modelsPage(page) {
     { title: "From", cell: origin, class: "optional" },
     { title: "Score", cell: (each) => score(each, trainerOf(each)), class: "number" },
     { title: "Size", cell: ({ size }) => bytes(size), class: "number optional" },
-    {
-      title: "Added",
-      cell: (each) => [when(each.created_at), h("small", each.owner)],
-      class: "number optional",
-    },
-    {
-      title: h("span.unseen", "Actions"),
-      cell: (each) => rowActions(each, trainerOf(each), refresh),
-      class: "end",
-    },
+    { title: "Created", cell: createdCell, class: "number optional" },
+    actionsColumn((each) => rowActions(each, trainerOf(each), refresh)),
   ];
   const refresh = poll(page, 5000, async () => {
     const models = await list("models", { signal });

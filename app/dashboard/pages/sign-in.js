@@ -3,10 +3,9 @@
 import { setTitle } from "../lib/address.js";
 import { read, token } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
-import { capital } from "../lib/format.js";
 import { logo } from "../parts/bar.js";
-import { notice, prose } from "../parts/basics.js";
-import { input, labelled } from "../parts/dialogs.js";
+import { complaint, prose } from "../parts/basics.js";
+import { input, labelled } from "../parts/controls.js";
 
 const HELP =
   "Open the link that `traindock serve` printed, or paste a token. `traindock token` prints the server's own.";
@@ -18,7 +17,7 @@ export function signInPage({ root, signal }, enter, refusal) {
     autocomplete: "current-password",
   });
   const problem = h("div");
-  const complain = (message) => fill(problem, notice("bad", "alert", capital(message)));
+  const complain = (message) => fill(problem, complaint(message));
 
   async function onsubmit(event) {
     event.preventDefault();

@@ -1,13 +1,14 @@
 // The list of sweeps.
 
-import { address, go, link, setTitle } from "../lib/address.js";
+import { address, link, setTitle } from "../lib/address.js";
 import { read } from "../lib/api.js";
 import { fill, h, patch } from "../lib/dom.js";
-import { NONE, number, words } from "../lib/format.js";
+import { words } from "../lib/format.js";
 import { nameOf } from "../lib/jobs.js";
 import { poll } from "../lib/timing.js";
-import { button, code, empty, heading, meter, table, when } from "../parts/basics.js";
-import { statusBadge } from "../parts/status.js";
+import { button, code, empty, heading, table } from "../parts/basics.js";
+import { createdCell, opening, progressCell, scoreCell } from "../parts/cells.js";
+import { statusBadge, trialsBar } from "../parts/status.js";
 
 const EXAMPLE = `traindock sweep - --watch <<END
 job: {trainer: text_recognition, dataset: words, preset: small}
@@ -20,30 +21,20 @@ const title = (sweep) => [
   h("small", `${words(sweep.job.trainer)} · ${Object.keys(sweep.space).join(", ")}`),
 ];
 
-const course = ({ ended_trials: ended, total_trials: total, status }) =>
-  h(".progress", meter(ended / total || 0, "Trials ended", status), h("span", `${ended}/${total}`));
+const course = (sweep) =>
+  progressCell(trialsBar(sweep), `${sweep.ended_trials}/${sweep.total_trials}`);
 
-const best = ({ best_value: value, metric }) =>
-  value === null
-    ? h("span.muted", NONE)
-    : [h("b", number(value)), h("small", metric.replace("validation/", ""))];
+const best = ({ best_value: value, metric }) => scoreCell(value, metric.replace("validation/", ""));
 
 const COLUMNS = [
   { class: "job", title: "Sweep", cell: title },
   { class: "state", title: "Status", cell: statusBadge },
   { class: "course", title: "Trials", cell: course },
   { class: "best number", title: "Best score", cell: best },
-  {
-    class: "created number",
-    title: "Created",
-    cell: (sweep) => [when(sweep.created_at), h("small", sweep.owner)],
-  },
+  { class: "created number", title: "Created", cell: createdCell },
 ];
 
-const rowProps = ({ id }) => ({
-  key: id,
-  onclick: ({ target }) => target.closest("a") || go(`/sweeps/${id}`),
-});
+const rowProps = ({ id }) => ({ key: id, onclick: opening(`/sweeps/${id}`) });
 
 export function sweepsPage(page) {
   setTitle("Sweeps");

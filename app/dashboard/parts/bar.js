@@ -12,7 +12,7 @@ const SECTIONS = {
   workers: "Workers",
 };
 
-export const logo = () => h("img.logo", { src: "dashboard/icon.svg", alt: "" });
+export const logo = () => h("img.logo", { src: import.meta.resolve("../icon.svg"), alt: "" });
 
 export function bar(current, ...extras) {
   const item = (name, href, label) =>

@@ -1,7 +1,7 @@
 // The small pieces that every page is made of.
 
 import { h } from "../lib/dom.js";
-import { ago, moment } from "../lib/format.js";
+import { ago, capital, moment, percent, words } from "../lib/format.js";
 import { icon } from "./icons.js";
 import { acting, toast } from "./toasts.js";
 
@@ -15,28 +15,10 @@ export function button(label, action, { symbol, bare, ...props } = {}) {
     : h(`button.${classes}`, { type: "button", onclick: acting(action), ...named }, content);
 }
 
-export function select(options, value, props) {
-  const option = ([each, label]) => h("option", { value: each, selected: each === value }, label);
-  return h("select", props, options.map(option));
-}
-
-/** One of a few, all in view. */
-export function segments(label, options, value, onChange) {
-  const segment = ([each, text]) => {
-    const onchange = () => onChange(each);
-    return h(
-      "label",
-      h("input", { type: "radio", name: label, checked: each === value, onchange }),
-      text,
-    );
-  };
-  return h(".segments", { role: "radiogroup", "aria-label": label }, options.map(segment));
-}
-
 export function meter(share, label, kind) {
-  const percent = Math.min(100, Math.max(0, share * 100));
-  const props = { role: "progressbar", "aria-label": label, "aria-valuenow": Math.floor(percent) };
-  return h(".meter", { class: kind, ...props }, h("span", { style: { width: `${percent}%` } }));
+  const done = Math.min(1, Math.max(0, share));
+  const props = { role: "progressbar", "aria-label": label, "aria-valuenow": percent(done) };
+  return h(".meter", { class: kind, ...props }, h("span", { style: { width: `${100 * done}%` } }));
 }
 
 export const when = (time) => h("time", { datetime: time, title: moment(time) }, ago(time));
@@ -61,7 +43,15 @@ export const notice = (kind, symbol, ...content) =>
     h("div", content),
   );
 
-/** Columns are `{title, cell(row), class}`. */
+export const complaint = (message) => notice("bad", "alert", capital(message));
+
+/** Why a job or a sweep failed. */
+export const failure = ({ code, message }, ...more) =>
+  notice("bad", "alert", h("b", words(code)), h("p.cause", message), more);
+
+export const swatch = (color) => h("i.swatch", { style: { color } });
+
+/** Columns are `{title, cell(row), class, sorted}`. */
 export function table(columns, rows, rowProps = () => ({})) {
   const head = columns.map((column) =>
     h("th", { scope: "col", class: column.class, "aria-sort": column.sorted }, column.title),
@@ -89,13 +79,6 @@ export function copyButton(label, text) {
     toast("Copied");
   };
   return button(label, copy, { symbol: "copy", bare: true });
-}
-
-/** For a file that has no link without the token, and so passes through the page. */
-export function save(file) {
-  const href = URL.createObjectURL(file);
-  h("a", { href, download: file.name }).click();
-  URL.revokeObjectURL(href);
 }
 
 export const code = (text) => h(".code", h("pre", { tabindex: 0 }, text), copyButton("Copy", text));

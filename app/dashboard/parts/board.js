@@ -7,7 +7,6 @@ import { count, splitName, words } from "../lib/format.js";
 import { isActive, nameOf, resumedSteps } from "../lib/jobs.js";
 import { button, empty } from "./basics.js";
 import { Chart } from "./chart.js";
-import { loadPlotly } from "./plotly.js";
 
 /** They read on both themes. */
 export const COLOURS = [
@@ -83,7 +82,6 @@ export class Board {
       this.#vacancy,
     );
     this.#tools.hidden = true;
-    loadPlotly();
   }
 
   async refresh(jobs) {
@@ -96,6 +94,8 @@ export class Board {
       }
     }
     this.#jobs = jobs;
+    // Or a zoom would ask for the points of a job that has left, and may have been deleted.
+    this.#curves = new Map(jobs.map(({ id }) => [id, this.#curves.get(id)]));
     this.#show();
   }
 

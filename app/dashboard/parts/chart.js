@@ -2,6 +2,7 @@
 
 import { fill, h } from "../lib/dom.js";
 import { count, number, splitName } from "../lib/format.js";
+import { swatch } from "./basics.js";
 import { loadPlotly } from "./plotly.js";
 
 const HEIGHT = 196;
@@ -159,7 +160,7 @@ export class Chart {
   async #draw() {
     const Plotly = await loadPlotly();
     const [view, width] = [this.#view, this.#plot.clientWidth];
-    if (!this.#visible || !view || !width) return;
+    if (!this.#visible || !width) return;
     const wanted = JSON.stringify([view, width]);
     if (wanted === this.#drawn) return;
     const first = !this.#drawn;
@@ -186,7 +187,7 @@ export class Chart {
       const name = this.#view.alone ? splitName(this.name)[1] : label;
       return h(
         "p",
-        h("i.swatch", { style: { color: colour } }),
+        swatch(colour),
         h("span", name),
         // Another job may have ended earlier, or have logged at other steps.
         step !== x && h("small", `at ${count(step)}`),

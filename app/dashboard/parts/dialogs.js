@@ -1,8 +1,7 @@
 // Modal dialogs.
 
 import { fill, h } from "../lib/dom.js";
-import { capital } from "../lib/format.js";
-import { button, notice } from "./basics.js";
+import { button, complaint } from "./basics.js";
 
 /** `content` is given a signal that is aborted when the dialog closes, and a way to close it. */
 export function openDialog(title, content, { wide = false } = {}) {
@@ -34,19 +33,13 @@ export function ask({ title, content, verb, danger = false, submit }) {
         await submit(Object.fromEntries(new FormData(event.target)), signal);
         close();
       } catch (error) {
-        fill(problem, notice("bad", "alert", capital(error.message)));
+        fill(problem, complaint(error.message));
         confirm.ariaBusy = null;
       }
     };
     return h("form", { onsubmit }, content, problem, h(".actions", button("Back", close), confirm));
   });
 }
-
-export const labelled = (label, control, hint) =>
-  h(".field", h("label", h("span", label), control), hint && h("small", hint));
-
-export const input = (name, props) =>
-  h("input", { name, autocomplete: "off", spellcheck: "false", ...props });
 
 export function askToDelete(what, consequence, submit) {
   const content = h("p.muted", consequence);

@@ -2,7 +2,7 @@
 
 import { h } from "../lib/dom.js";
 import { firstLines, listArtifacts, urlsOf } from "../lib/files.js";
-import { bytes } from "../lib/format.js";
+import { bytes, plural } from "../lib/format.js";
 import { button, panel } from "./basics.js";
 import { isClip, isPicture, media, records } from "./media.js";
 
@@ -11,9 +11,10 @@ const MOST = { files: 1000, media: 12, tables: 3, rows: 50, downloads: 8 };
 const isOutput = ({ path }) => path !== "data_report.json" && !path.startsWith("tensorboard/");
 
 async function readList(id, file, signal) {
-  const lines = await firstLines(id, file, signal);
+  const { lines, more } = await firstLines(id, file, signal);
   const rows = lines.slice(0, MOST.rows).map((line) => JSON.parse(line));
-  return { file, rows, cut: lines.length > rows.length, width: Object.keys(rows[0] ?? {}).length };
+  const cut = more || lines.length > rows.length;
+  return { file, rows, cut, width: Object.keys(rows[0] ?? {}).length };
 }
 
 export async function outputsOf(id, signal, pictureOf) {
@@ -38,7 +39,7 @@ export async function outputsOf(id, signal, pictureOf) {
     .map(({ file, rows, cut }) =>
       frame(file, [
         records(rows, pictureOf),
-        cut && h("p.footnote", `The first ${MOST.rows} rows.`),
+        cut && h("p.footnote", `The first ${plural(rows.length, "row")}.`),
       ]),
     );
   return h(

@@ -7,7 +7,7 @@ let loading;
 
 async function load() {
   while (!window.Plotly) {
-    const script = h("script", { src: "dashboard/plotly.js" });
+    const script = h("script", { src: import.meta.resolve("../plotly.js") });
     await new Promise((resolve) => {
       script.onload = resolve;
       script.onerror = () => sleep(2000).then(resolve);

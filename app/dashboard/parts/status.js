@@ -1,7 +1,7 @@
-// A job's state at a glance.
+// A job's or a sweep's state at a glance.
 
 import { h } from "../lib/dom.js";
-import { capital } from "../lib/format.js";
+import { capital, percent } from "../lib/format.js";
 import { nameOf, shareDone } from "../lib/jobs.js";
 import { copyButton, meter } from "./basics.js";
 
@@ -13,7 +13,9 @@ export function statusBadge({ status, standing, stopping }) {
 }
 
 export const progressBar = (job) => meter(shareDone(job), "Progress", job.status);
-export const percentDone = (job) => `${Math.floor(shareDone(job) * 100)}%`;
+export const trialsBar = ({ ended_trials: ended, total_trials: total, status }) =>
+  meter(ended / total || 0, "Trials ended", status);
+export const percentDone = (job) => `${percent(shareDone(job))}%`;
 
 /** The heading of a job's page, or a sweep's. */
 export function titled(thing, about, actions, tags = []) {

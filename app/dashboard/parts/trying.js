@@ -3,8 +3,8 @@
 import { link } from "../lib/address.js";
 import { send } from "../lib/api.js";
 import { fill, h, patch } from "../lib/dom.js";
-import { capital, plural } from "../lib/format.js";
-import { button, meter, notice } from "./basics.js";
+import { plural } from "../lib/format.js";
+import { button, complaint, meter } from "./basics.js";
 import { dropzone } from "./dropzone.js";
 import { outputsOf } from "./outputs.js";
 
@@ -71,7 +71,8 @@ function filesPicker(predict) {
     for (const file of files) gathered.set(file.name, file);
     show();
   }
-  const hint = "A video or a folder of frames, and a mask that is white on the hole. A zip works too.";
+  const hint =
+    "A video or a folder of frames, and a mask that is white on the hole. A zip works too.";
   return [
     dropzone({ title: "Drop files or folders, or choose files", hint, multiple: true, onFiles }),
     tray,
@@ -115,7 +116,7 @@ export function tryIt({ trainer, weights, signal }) {
     const answer = h(".reading", h(".spinner"), h("small", "Running the model…"));
     fill(outcome, h(".panel.exchange", given, answer));
     try {
-      const query = { weights: await weights() };
+      const query = { weights: weights() };
       const { job, answers, result } = await send("POST", "predict", {
         query,
         body: bodyOf(input),
@@ -137,7 +138,7 @@ export function tryIt({ trainer, weights, signal }) {
         ),
       );
     } catch (error) {
-      if (!wanted.aborted) fill(outcome, notice("bad", "alert", capital(error.message)));
+      if (!wanted.aborted) fill(outcome, complaint(error.message));
     }
   }
 

@@ -4,7 +4,8 @@ import { list, upload } from "../lib/api.js";
 import { h, patch } from "../lib/dom.js";
 import { bytes } from "../lib/format.js";
 import { meter } from "./basics.js";
-import { ask, input, labelled } from "./dialogs.js";
+import { input, labelled } from "./controls.js";
+import { ask } from "./dialogs.js";
 import { dropzone } from "./dropzone.js";
 import { toast } from "./toasts.js";
 

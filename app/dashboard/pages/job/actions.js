@@ -8,7 +8,8 @@ import { isActive, isFinal, nameOf } from "../../lib/jobs.js";
 import { flatten, same, setValueAt, valueAt } from "../../lib/nested.js";
 import { canChange, canCreate } from "../../lib/session.js";
 import { button } from "../../parts/basics.js";
-import { ask, askToDelete, input, labelled } from "../../parts/dialogs.js";
+import { input, labelled } from "../../parts/controls.js";
+import { ask, askToDelete } from "../../parts/dialogs.js";
 import { exportButton } from "../../parts/exporting.js";
 
 /** Opens the form with only those of the job's values that its preset and weights do not give. */

@@ -6,7 +6,9 @@ import { listArtifacts, urlsOf } from "../../lib/files.js";
 import { bytes, count } from "../../lib/format.js";
 import { canCreate } from "../../lib/session.js";
 import { button, panel, table, when } from "../../parts/basics.js";
-import { ask, input, labelled } from "../../parts/dialogs.js";
+import { actionsColumn } from "../../parts/cells.js";
+import { input, labelled } from "../../parts/controls.js";
+import { ask } from "../../parts/dialogs.js";
 import { toast } from "../../parts/toasts.js";
 
 const PAGE = 200;
@@ -26,20 +28,18 @@ function saveAsModel(weights) {
 
 function checkpointTable(id, checkpoints, urls) {
   if (!checkpoints.length) return h("p.footnote", "None has been saved.");
-  const actions = ({ step }) =>
-    h(
-      ".actions",
-      canCreate() &&
-        button("Save as a model", () => saveAsModel(`${id}@${step}`), { symbol: "model" }),
-      button("Weights", urls.weights(step), { symbol: "download", download: "" }),
-    );
+  const actions = ({ step }) => [
+    canCreate() &&
+      button("Save as a model", () => saveAsModel(`${id}@${step}`), { symbol: "model" }),
+    button("Weights", urls.weights(step), { symbol: "download", download: "" }),
+  ];
   const marks = (each) =>
     ["best", "last"].map((mark) => each[mark] && h("span.tag", { class: mark }, mark));
   const columns = [
     { title: "Step", cell: (each) => h(".title", h("b", count(each.step)), marks(each)) },
     { title: "Saved", cell: (each) => when(each.created_at), class: "optional" },
     { title: "Size", cell: ({ size }) => bytes(size), class: "number optional" },
-    { title: h("span.unseen", "Actions"), cell: actions, class: "end" },
+    actionsColumn(actions),
   ];
   return table(columns, checkpoints.toReversed(), ({ step }) => ({ key: step }));
 }

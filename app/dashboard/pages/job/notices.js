@@ -19,16 +19,14 @@ function listing(messages) {
 }
 
 /** Keeps `element` up to date, given each new state of the job through `update`. */
-export function noticeBoard(page, job) {
+export function noticesOf(page, job) {
   const element = h("div");
   let readToTheEnd = null;
 
   const look = poll(page, 5000, async () => {
     const [stretch, active] = [stretchOf(job), isActive(job)];
     if (stretch === readToTheEnd) return;
-    // The page's own polling tells when the server is away or the job is gone.
-    const notices = await list(path`/jobs/${job.id}/notices`, { signal: page.signal }).catch(() => null);
-    if (!notices) return;
+    const notices = await list(path`jobs/${job.id}/notices`, { signal: page.signal });
     if (!active) readToTheEnd = stretch;
     patch(element, listing(notices.map(({ message }) => message)));
   });

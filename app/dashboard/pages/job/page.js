@@ -12,7 +12,7 @@ import { configTab } from "./config.js";
 import { dataTab } from "./data.js";
 import { filesTab } from "./files.js";
 import { logTab } from "./log.js";
-import { noticeBoard } from "./notices.js";
+import { noticesOf } from "./notices.js";
 import { previewsTab } from "./previews.js";
 import { resultsTab } from "./results.js";
 import { summary } from "./summary.js";
@@ -49,12 +49,11 @@ function tabsOf(job, trainer) {
 export async function jobPage(page, id) {
   const { root, signal } = page;
   const readJob = () => read(path`jobs/${id}`, { signal });
-  const trainers = await list("trainers", { signal });
-  let job = await readJob();
+  let [job, trainers] = await Promise.all([readJob(), list("trainers", { signal })]);
   const trainer = trainers.find(({ name }) => name === job.trainer);
   const tabs = tabsOf(job, trainer);
   const [top, nav, body] = [h(".stack"), h("nav.tabs", { "aria-label": "Job" }), h(".tab")];
-  const notices = noticeBoard(page, job);
+  const notices = noticesOf(page, job);
   let shown;
 
   async function updateTab(tab) {

@@ -25,7 +25,7 @@ export function previewsTab({ root, signal, fail }) {
       return h(".stage", media(file.path, urls.artifact(file.path)));
     const key = `${stretchOf(job)} ${file.path}`;
     if (!texts.has(key)) texts.set(key, await firstLines(job.id, file, signal));
-    return textSample(texts.get(key));
+    return textSample(texts.get(key).lines);
   }
 
   async function draw() {

@@ -4,7 +4,7 @@ import { link } from "../../lib/address.js";
 import { h } from "../../lib/dom.js";
 import { NONE, capital, count, duration, number, words } from "../../lib/format.js";
 import { secondsLeft, secondsRun, waitOf } from "../../lib/jobs.js";
-import { figure, notice, when } from "../../parts/basics.js";
+import { failure, figure, notice, when } from "../../parts/basics.js";
 import { percentDone, progressBar, titled } from "../../parts/status.js";
 import { actions } from "./actions.js";
 
@@ -37,8 +37,7 @@ function cause(job) {
   const [{ id, error }, wait] = [job, waitOf(job)];
   if (job.standing && !job.stopping) return notice("", "info", STANDINGS[job.standing]);
   if (!error) return wait && notice("", "clock", wait);
-  const log = h("a", { href: link(`/jobs/${id}/log`) }, "Read the log");
-  return notice("bad", "alert", h("b", words(error.code)), h("p.cause", error.message), log);
+  return failure(error, h("a", { href: link(`/jobs/${id}/log`) }, "Read the log"));
 }
 
 function figures(job) {

@@ -4,8 +4,8 @@ import { h } from "../../lib/dom.js";
 import { capital, literal } from "../../lib/format.js";
 import { same } from "../../lib/nested.js";
 import { parse } from "../../lib/schema.js";
-import { prose, select } from "../../parts/basics.js";
-import { input } from "../../parts/dialogs.js";
+import { prose } from "../../parts/basics.js";
+import { input, select } from "../../parts/controls.js";
 
 const shown = (value) => (value === null ? "not set" : (literal(value) ?? ""));
 

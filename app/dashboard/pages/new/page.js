@@ -6,7 +6,8 @@ import { curl } from "../../lib/curl.js";
 import { fill, h, patch } from "../../lib/dom.js";
 import { capital, words } from "../../lib/format.js";
 import { debounced } from "../../lib/timing.js";
-import { code, heading, notice, panel, prose, segments } from "../../parts/basics.js";
+import { code, heading, notice, panel, prose } from "../../parts/basics.js";
+import { segments } from "../../parts/controls.js";
 import { Draft } from "./draft.js";
 import { fieldControl } from "./field.js";
 import { requestFields, settingsOf } from "./sections.js";
@@ -201,10 +202,10 @@ class JobForm {
     event.preventDefault();
     if (this.#submit.ariaBusy) return;
     this.#submit.ariaBusy = "true";
+    remember({ request: JSON.stringify(this.draft.request) });
     try {
       const job = await send("POST", "jobs", { json: this.draft.request });
-      remember({ request: JSON.stringify(this.draft.request) });
-      go(`/jobs/${job.id}`);
+      if (!this.signal.aborted) go(`/jobs/${job.id}`);
     } catch (problem) {
       this.#verdict = { problem };
       this.#submit.ariaBusy = null;

@@ -2,7 +2,7 @@
 
 import { link } from "../../lib/address.js";
 import { h } from "../../lib/dom.js";
-import { literal, number } from "../../lib/format.js";
+import { number, readable } from "../../lib/format.js";
 import { same } from "../../lib/nested.js";
 
 const MOST_LABELS = 6;
@@ -19,8 +19,7 @@ function axisOf({ choices, low, high, log }) {
   return { at: (value) => (low === high ? 0.5 : at(value)), ticks: [...new Set([low, high])] };
 }
 
-const percent = (share) => `${100 * share}%`;
-export const shown = (value) => (typeof value === "number" ? number(value) : literal(value));
+const offset = (share) => `${100 * share}%`;
 
 function effect(key, sweep, trials, y) {
   const x = axisOf(sweep.space[key]);
@@ -30,13 +29,13 @@ function effect(key, sweep, trials, y) {
       class: job && job === sweep.best ? "leading" : status === "succeeded" && "finished",
       href: job && link(`/jobs/${job}`),
       tabindex: -1,
-      title: `Trial ${trial}, ${status}: ${number(value)} at ${shown(params[key])}`,
-      style: { left: percent(x.at(params[key])), bottom: percent(y.at(value)) },
+      title: `Trial ${trial}, ${status}: ${number(value)} at ${readable(params[key])}`,
+      style: { left: offset(x.at(params[key])), bottom: offset(y.at(value)) },
     });
-  const width = sweep.space[key].choices ? percent(1 / x.ticks.length) : "50%";
+  const width = sweep.space[key].choices ? offset(1 / x.ticks.length) : "50%";
   const across = (tick) =>
-    h("small.across", { style: { left: percent(x.at(tick)), "max-width": width } }, shown(tick));
-  const up = (tick) => h("small.up", { style: { bottom: percent(y.at(tick)) } }, number(tick));
+    h("small.across", { style: { left: offset(x.at(tick)), "max-width": width } }, readable(tick));
+  const up = (tick) => h("small.up", { style: { bottom: offset(y.at(tick)) } }, number(tick));
   return h(
     "figure.chart",
     { key, "aria-label": `${sweep.metric} by ${key}` },

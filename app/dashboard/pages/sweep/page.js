@@ -3,13 +3,14 @@
 import { link, setTitle } from "../../lib/address.js";
 import { path, read } from "../../lib/api.js";
 import { fill, h, patch } from "../../lib/dom.js";
-import { capital, count, literal, number } from "../../lib/format.js";
+import { capital, count, literal, number, readable } from "../../lib/format.js";
 import { isActive, nameOf } from "../../lib/jobs.js";
 import { poll } from "../../lib/timing.js";
-import { button, meter, panel, table } from "../../parts/basics.js";
+import { button, meter, panel, swatch, table } from "../../parts/basics.js";
 import { Board, COLOURS } from "../../parts/board.js";
+import { progressCell } from "../../parts/cells.js";
 import { statusBadge } from "../../parts/status.js";
-import { effects, shown } from "./effects.js";
+import { effects } from "./effects.js";
 import { summary } from "./summary.js";
 
 const FIRST_ROWS = 50;
@@ -24,18 +25,18 @@ const settings = (keys) =>
   keys.map((key) => ({
     title: key,
     class: "setting",
-    cell: ({ params }) => h("code", { title: literal(params[key]) }, shown(params[key])),
+    cell: ({ params }) => h("code", { title: literal(params[key]) }, readable(params[key])),
   }));
 
 function trialTable(sweep, trials, drawn) {
   const name = ({ number: trial, job }) => [
-    h("i.swatch", { style: { color: COLOURS[drawn.indexOf(job)] ?? "transparent" } }),
+    swatch(COLOURS[drawn.indexOf(job)] ?? "transparent"),
     h(job ? "a.name" : "span", { href: job && link(`/jobs/${job}`) }, `Trial ${trial}`),
   ];
   const course = ({ step, total_steps: total, status, error }) =>
     error
       ? h("p.why", { title: error.message }, capital(error.message))
-      : total && h(".progress", meter(step / total, "Progress", status), h("span", count(step)));
+      : total && progressCell(meter(step / total, "Progress", status), count(step));
   const score = ({ job, value }) =>
     h("span", { class: job && job === sweep.best && "winner" }, number(value));
   const columns = [

@@ -3,12 +3,13 @@
 import { go, link } from "../../lib/address.js";
 import { path, read, send } from "../../lib/api.js";
 import { h } from "../../lib/dom.js";
+import { save } from "../../lib/files.js";
 import { NONE, capital, count, number, plural, words } from "../../lib/format.js";
 import { nameOf } from "../../lib/jobs.js";
 import { canChange } from "../../lib/session.js";
-import { button, figure, meter, notice, save, when } from "../../parts/basics.js";
+import { button, failure, figure, notice, when } from "../../parts/basics.js";
 import { ask } from "../../parts/dialogs.js";
-import { titled } from "../../parts/status.js";
+import { titled, trialsBar } from "../../parts/status.js";
 
 const SAMPLERS = { tpe: "TPE search", random: "Random search", grid: "Grid" };
 
@@ -59,7 +60,7 @@ function figures(sweep) {
       "Trials ended",
       `${count(ended)} of ${count(total)}`,
       pruned > 0 && `${count(pruned)} pruned`,
-      meter(ended / total || 0, "Trials ended", sweep.status),
+      trialsBar(sweep),
     ),
     figure(
       `Best ${sweep.metric.replace("/", " ")}`,
@@ -88,7 +89,7 @@ export function summary(sweep, compared, refresh) {
   ];
   return [
     titled(sweep, about, actions(sweep, compared, refresh)),
-    error && notice("bad", "alert", h("b", words(error.code)), h("p.cause", error.message)),
+    error && failure(error),
     warning && notice("", "info", capital(warning)),
     figures(sweep),
   ];

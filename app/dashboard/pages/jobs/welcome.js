@@ -1,12 +1,12 @@
 // What a server without jobs shows: a sample job for each trainer, one click away.
 
-import { go } from "../lib/address.js";
-import { list, send } from "../lib/api.js";
-import { h } from "../lib/dom.js";
-import { words } from "../lib/format.js";
-import { canCreate } from "../lib/session.js";
-import { logo } from "../parts/bar.js";
-import { button } from "../parts/basics.js";
+import { go } from "../../lib/address.js";
+import { list, send } from "../../lib/api.js";
+import { h } from "../../lib/dom.js";
+import { words } from "../../lib/format.js";
+import { canCreate } from "../../lib/session.js";
+import { logo } from "../../parts/bar.js";
+import { button } from "../../parts/basics.js";
 
 async function runSample(trainer) {
   const dataset = `sample-${trainer}`;
