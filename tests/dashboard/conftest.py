@@ -1,10 +1,16 @@
 """The dashboard's tests drive a real Chromium against a real embedded server."""
 
 import shutil
+from contextlib import ExitStack, closing
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from threading import Thread
 
 import pytest
 from playwright.sync_api import sync_playwright
 
+from app.backend import open_backend
+from app.settings import Settings
 from tests.dashboard.store import Store
 from tests.dashboard.visits import Visit
 from tests.support.daemons import TOKEN, Server
@@ -28,20 +34,37 @@ QUIET = [
     "--disable-component-update",
     "--disable-sync",
 ]
+SCREEN = {"viewport": {"width": 1360, "height": 900}, "reduced_motion": "reduce"}
 
 
 @pytest.fixture(scope="package")
 def browser():
+    """One profile and one tab for all tests: with warm caches a page loads for a third as much."""
     program = shutil.which("chromium") or shutil.which("chromium-browser")
     if not program:
         missing("install chromium")
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program, args=QUIET)
+        yield playwright.chromium.launch_persistent_context(
+            "", executable_path=program, args=QUIET, **SCREEN
+        )
 
 
 @pytest.fixture(scope="package")
-def server(browser, words, tmp_path_factory):
-    with Server(tmp_path_factory.mktemp("dashboard") / "home", cpu_slots=2) as running:
+def other_site(tmp_path_factory):
+    """The origin of a site of the user's own, and the folder that it serves."""
+    handler = partial(
+        SimpleHTTPRequestHandler, directory=(folder := tmp_path_factory.mktemp("www"))
+    )
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as site:
+        Thread(target=site.serve_forever).start()
+        yield f"http://127.0.0.1:{site.server_port}", folder
+        site.shutdown()
+
+
+@pytest.fixture(scope="package")
+def server(browser, words, other_site, tmp_path_factory):
+    home = tmp_path_factory.mktemp("dashboard") / "home"
+    with Server(home, cpu_slots=2, cors_origins=other_site[0]) as running:
         running.api.call("POST", "/datasets", json={"name": "words", "path": str(words)})
         yield running
     assert "Traceback" not in running.log.read_text()
@@ -61,9 +84,8 @@ def trained(server):
 
 @pytest.fixture
 def store(server, trained):
-    opened = Store(server, trained["id"])
-    yield opened
-    opened.database.close()
+    with open_backend(Settings(home=server.home)) as backend:
+        yield Store(backend, trained["id"])
 
 
 @pytest.fixture
@@ -75,15 +97,15 @@ def park(api):
 @pytest.fixture
 def visiting(browser):
     """Starts visits. Any console error or request to another host in them fails the test."""
-    visits = []
 
-    def start(server, token=TOKEN, **options):
-        visits.append(Visit(browser, server.url, token, **options))
-        return visits[-1]
+    def start(server, token=TOKEN, **screen):
+        tab = browser.pages[0]
+        if screen:
+            tab = stack.enter_context(browser.browser.new_context(**SCREEN | screen)).new_page()
+        return stack.enter_context(closing(Visit(tab, server.url, token)))
 
-    yield start
-    for each in visits:
-        each.close()
+    with ExitStack() as stack:
+        yield start
 
 
 @pytest.fixture

@@ -1,19 +1,19 @@
 """Writes into a running server's database what would take too long to train."""
 
+import json
+
 from sqlalchemy import select
 
-from app.database import Database
 from app.services.metrics import add_metrics
 from app.services.results import set_result
 from app.services.status import get_job
-from app.settings import Settings
-from app.tables import Job
+from app.tables import Artifact, Job
 from trainers.protocol import Metrics
 
 
 class Store:
-    def __init__(self, server, model_job):
-        self.database, self._model_job = Database(Settings(home=server.home)), model_job
+    def __init__(self, backend, model_job):
+        self.database, self._storage, self._model_job = backend.database, backend.storage, model_job
 
     def add_jobs(self, changes):
         """Copies of a finished job, each with its `id` and other changes."""
@@ -26,11 +26,20 @@ class Store:
             session.flush()
             session.expunge_all()  # Or each update would look through all of them.
             for job in jobs:
-                set_result(session, job, job.result)
+                if job.result:
+                    set_result(session, job, job.result)
 
     def job_with_losses(self, losses):
         self.add_jobs([{"id": (job_id := "10550000000a"), "name": "long"}])
         reports = [Metrics(step, 0, {"train/loss": loss}) for step, loss in enumerate(losses, 1)]
         with self.database.write() as session:
             add_metrics(session, get_job(session, job_id), reports)
+        return job_id
+
+    def prediction_with_rows(self, rows, file):
+        self.add_jobs([{"id": (job_id := "70550000000a"), "kind": "predict", "result": {}}])
+        size = file.write_text("".join(f"{json.dumps(row)}\n" for row in rows))
+        self._storage.put(file, key := f"jobs/{job_id}/{file.name}")
+        with self.database.write() as session:
+            session.add(Artifact(job_id=job_id, path=file.name, key=key, size=size))
         return job_id

@@ -41,6 +41,7 @@ def test_a_dataset_is_uploaded_with_progress_and_deleted(visit, api, words, tmp_
     click(dialog, "Upload")
     expect(row(page, "signs")).to_contain_text("Uploaded")
     assert any(0 < percent < 100 for percent in page.evaluate("seen"))
+    network.detach()
 
     click(page, "Delete signs")
     click(dialog, "Delete")
@@ -91,8 +92,7 @@ def test_a_model_tells_its_versions_and_is_exported_as_its_job_is(visit, api, tr
     expect(page.get_by_text("No results yet")).to_be_visible()
     exports = api.read("/jobs", kind="export")["items"]
     assert [job["weights"] for job in exports] == [trained["id"], "shipped"]
-    for page in visit.context.pages:
-        page.close()  # Or it would ask for a job that is gone.
+    visit.leave()  # Or it would ask for a job that is gone.
     for job in exports:
         api.call("DELETE", f"/jobs/{job['id']}")
     api.call("POST", f"/workers/{name}/resume")

@@ -7,7 +7,7 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from tests.dashboard.visits import chart, click, drop, expect_status, job_in, lines
+from tests.dashboard.visits import chart, click, drop, expect_lines, expect_status, job_in, lines
 from tests.support.services import eventually
 from trainers.engine.contract import SAMPLES
 from trainers.registry import TRAINERS
@@ -37,7 +37,7 @@ def test_zoom_scale_and_smoothing_are_kept_in_the_address(visit, api, trained):
     assert chart(shared).locator(".plot").evaluate("plot => plot.layout.yaxis.type") == "log"
 
     chart(shared).locator(".plot").press("0")
-    eventually(lambda: len(lines(shared)[0]) == len(stored))
+    expect_lines(shared, lambda line: len(line) == len(stored))
 
 
 def test_zooming_into_a_long_run_shows_the_points_that_the_overview_left_out(visit, api, store):
@@ -48,7 +48,7 @@ def test_zooming_into_a_long_run_shows_the_points_that_the_overview_left_out(vis
         chart(page).locator(".plot").press("+")
     first, last = map(int, re.search(r"steps=(\d+)-(\d+)", page.url).groups())
     wanted = {(step, 1 + step % 7) for step in range(first, last + 1)}
-    eventually(lambda: wanted <= set(lines(page)[0]))
+    expect_lines(page, wanted.issubset)
 
 
 def test_previews_follow_the_slider(visit, api, trained):
@@ -156,7 +156,7 @@ def test_a_clone_has_the_same_settings_and_can_be_renamed_lengthened_and_deleted
     click(page, "Train longer")
     page.get_by_label("Total steps").fill("45")
     click(page, "Resume")
-    eventually(lambda: lines(page)[0][-1][0] == 45)
+    expect_lines(page, lambda line: line[-1][0] == 45)
     expect_status(page, "Succeeded")
 
     visit.provoke(f"404.*{clone['id']}")
@@ -174,3 +174,21 @@ def test_an_evaluation_shows_its_scores_and_rows(visit, api, trained):
     result = api.wait(job_in(page))["result"]
     expect(page.locator(".scores")).to_contain_text(f"samples{result['test/samples']}")
     expect(page.get_by_role("cell", name="test/00000.jpg")).to_be_visible()
+
+
+def test_a_table_of_rows_too_long_to_read_whole_says_where_it_ends(visit, store, tmp_path):
+    job = store.prediction_with_rows([{"vector": " " * 50_000}] * 4, tmp_path / "rows.jsonl")
+    page = visit.open(f"#/jobs/{job}")
+    expect(page.get_by_text("The first 2 rows.")).to_be_visible()
+    expect(page.locator("tbody tr")).to_have_count(2)
+
+
+def test_behind_a_proxy_that_adds_a_path_every_request_stays_under_it(visit, trained):
+    def forward(route):
+        route.continue_(url=route.request.url.replace("/proxy/", "/"))
+
+    with visit.tab.route("**/proxy/**", forward), visit.tab.expect_request("**/notices"):
+        page = visit.open(f"proxy/#/jobs/{trained['id']}/config")
+        expect(page.get_by_role("heading", name="Config")).to_be_visible()
+        visit.leave()
+    assert [url for url in visit.requests if "/proxy/" not in url] == []

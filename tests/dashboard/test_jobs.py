@@ -1,9 +1,11 @@
 """The table of jobs, comparing, and the whole on other screens."""
 
+import re
+
 import pytest
 from playwright.sync_api import expect
 
-from tests.dashboard.visits import click, expect_status, lines
+from tests.dashboard.visits import chart, click, expect_lines, expect_status, lines
 
 
 def names(page):
@@ -11,12 +13,13 @@ def names(page):
 
 
 def test_ten_thousand_jobs_are_paged_searched_filtered_and_sorted(visit, store):
+    scores = {n: {"validation/accuracy": 1 - abs(n - 4321) / 10_000} for n in range(1, 10_000, 10)}
     store.add_jobs(
         {
             "id": f"{number:012x}",
             "name": f"bulk-{number}",
             "status": "failed" if number == 77 else "succeeded",
-            "result": {"validation/accuracy": 1 - abs(number - 4321) / 10_000},
+            "result": scores.get(number),
         }
         for number in range(10_000)
     )
@@ -52,6 +55,12 @@ def test_predictions_can_be_hidden(visit, store):
     expect(names(page)).to_have_text(["kind-evaluate", "kind-train"])
 
 
+def test_a_whole_percentage_is_not_rounded_below_itself(visit, store):
+    progress = {"step": 29, "total_steps": 100}
+    store.add_jobs([{"id": "29000000000a", "status": "paused", "progress": progress}])
+    expect(visit.open("#/jobs?q=29000000000a").locator(".progress")).to_have_text("29%")
+
+
 def test_the_table_is_live_and_keeps_the_focus(visit, api, park):
     first = park(name="live-1")
     page = visit.open("#/jobs?q=live-")
@@ -63,7 +72,7 @@ def test_the_table_is_live_and_keeps_the_focus(visit, api, park):
     expect(page.get_by_role("link", name="live-1")).to_be_focused()
 
 
-def test_two_jobs_are_compared_by_keyboard(visit, api):
+def test_two_jobs_are_compared_by_keyboard_and_one_is_deleted_meanwhile(visit, api):
     jobs = [
         api.train("words", {"steps": 20, "optimizer": {"lr": lr}}, name=f"pair {lr}")
         for lr in (0.01, 0.003)
@@ -83,10 +92,19 @@ def test_two_jobs_are_compared_by_keyboard(visit, api):
     wanted = [result["test/loss"] for result in results]
     assert list(map(float, shown[1:])) == pytest.approx(wanted, rel=1e-3)
 
+    visit.provoke(f"404.*/jobs/{jobs[0]}$")
+    api.call("DELETE", f"/jobs/{jobs[0]}")
+    page.evaluate("document.dispatchEvent(new Event('visibilitychange'))")  # It looks at once.
+    expect(page.get_by_text(f"There is no job {jobs[0]}")).to_be_visible()
+    expect_lines(page, lambda *left: len(left) == 1)
+    with page.expect_response(re.compile(f"{jobs[1]}.*until_step")):
+        chart(page).locator(".plot").press("+")
+    assert not [url for url in visit.requests if jobs[0] in url and "until_step" in url]
+
 
 def test_ten_tabs_all_stay_live(visit, api, park):
-    job = park()
-    pages = [visit.open(f"#/jobs/{job}/log") for _ in range(10)]
+    path = f"#/jobs/{park()}/log"
+    pages = [visit.open(path), *(visit.open_beside(path) for _ in range(9))]
     for page in pages:
         expect_status(page, "Queued")
     click(pages[-1], "Pause")
@@ -127,4 +145,4 @@ def test_the_theme_follows_the_system_until_it_is_switched(visiting, server):
     assert is_dark(page)
     click(page, "Light or dark")
     assert not is_dark(page)
-    assert not is_dark(visit.open("docs"))
+    assert not is_dark(visit.open_beside("docs"))

@@ -5,14 +5,14 @@ import signal
 
 from playwright.sync_api import expect
 
-from tests.dashboard.visits import chart, click, expect_status, job_in, lines
+from tests.dashboard.visits import chart, click, expect_lines, expect_status, job_in, lines
 from tests.support.daemons import TOKEN, Server
 from tests.support.services import eventually
 
 
 def see_the_loss_grow(page):
     last = lines(page)[0][-1][0]
-    eventually(lambda: lines(page)[0][-1][0] > last)
+    expect_lines(page, lambda line: line[-1][0] > last)
 
 
 def test_a_job_is_submitted_watched_paused_and_followed_through_a_crash(visiting, words, tmp_path):
@@ -55,7 +55,7 @@ def test_a_job_is_submitted_watched_paused_and_followed_through_a_crash(visiting
         expect_status(page, "Cancelled")
         # The crash cost the steps since the pause; the page holds none of them twice.
         stored = server.api.curves(job)["train/loss"]
-        eventually(lambda: lines(page) == [stored])
+        expect_lines(page, lambda line: line == stored)
 
 
 def test_a_wrong_code_or_token_is_explained_and_the_address_survives_signing_in(
@@ -80,11 +80,10 @@ def test_a_wrong_code_or_token_is_explained_and_the_address_survives_signing_in(
 
 
 def test_an_empty_server_without_tokens_offers_a_sample_job(visiting, tmp_path):
-    with Server(tmp_path / "home", "--no-auth", cpu_slots=2) as server:
-        server.api.call("POST", "/workers/embedded/drain")
-        page = visiting(server, token=None).open()
+    with Server(tmp_path / "home", "--no-auth", "--no-worker") as server:
+        page = (visit := visiting(server, token=None)).open()
         click(page.get_by_role("region", name="Text recognition"), "Run a sample job")
         job = server.api.read(f"/jobs/{job_in(page)}")
         assert (job["preset"], job["dataset"]) == ("small", "sample-text_recognition")
-        expect(page.get_by_text("Waiting for a worker that is not being drained")).to_be_visible()
-        page.close()
+        expect(page.get_by_text(f"Waiting for {job['waiting_for']}")).to_be_visible()
+        visit.leave()

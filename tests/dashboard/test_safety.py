@@ -1,16 +1,14 @@
 """What a page may run, and who may read what."""
 
 import json
-from functools import partial
-from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
-from threading import Thread
+import re
+import shutil
 
 import httpx
-import pytest
 from playwright.sync_api import expect
 
+from app.routes import dashboard
 from tests.dashboard.visits import chart, click, lines
-from tests.support.daemons import Server
 
 MARKUP = '<img src=x onerror="alert(1)"><a href="/x">b</a>'
 FOLLOWER = """<!doctype html>
@@ -78,16 +76,33 @@ def test_an_artifact_opened_as_a_page_cannot_reach_the_token(visit, api, trained
     visit.provoke("404.*favicon")
 
 
-def test_only_the_dashboard_s_own_files_are_served_and_they_are_revalidated(server):
+def folder_in(page):
+    (folder,) = set(re.findall(r'"(dashboard/\w+)/', page))
+    return folder
+
+
+def test_only_the_dashboard_s_own_files_are_served_and_kept_under_their_version(server):
     with httpx.Client(base_url=server.url, trust_env=False) as stranger:
-        for path in "/", "/docs", "/dashboard/main.js", "/dashboard/plotly.js":
+        folder = folder_in(stranger.get("/").text + stranger.get("/docs").text)
+        kept = dict.fromkeys([f"{folder}/main.js", f"{folder}/plotly.js"], "immutable")
+        checked = dict.fromkeys(["/", "/docs", "/dashboard/another-version/main.js"], "no-cache")
+        for path, caching in (kept | checked).items():
             headers = stranger.get(path).raise_for_status().headers
             assert "default-src 'none'; script-src 'self';" in headers["content-security-policy"]
             assert "unsafe" not in headers["content-security-policy"]
-            assert headers["cache-control"] == "no-cache"
-            assert stranger.get(path, headers={"If-None-Match": headers["etag"]}).status_code == 304
+            assert headers["cache-control"].endswith(caching)
         for path in "%2e%2e/api.py", "..%2fapi.py", "lib", "%00":
-            assert stranger.get(f"/dashboard/{path}").status_code == 404
+            for start in "dashboard", folder:
+                assert stranger.get(f"/{start}/{path}").status_code == 404
+
+
+def test_a_change_to_any_file_is_a_new_version(tmp_path, monkeypatch):
+    copy = shutil.copytree(dashboard.FOLDER, tmp_path / "dashboard")
+    before = folder_in(dashboard.open_dashboard().body.decode())
+    monkeypatch.setattr(dashboard, "FOLDER", copy)
+    assert folder_in(dashboard.open_dashboard().body.decode()) == before
+    (copy / "pages/job/log.js").write_text("// Upgraded.")
+    assert folder_in(dashboard.open_dashboard().body.decode()) != before
 
 
 def test_a_viewer_gets_no_buttons_and_is_signed_out_by_revocation(visiting, server, api, trained):
@@ -110,27 +125,16 @@ def test_the_api_page_needs_no_token_and_shows_every_route(visiting, server, api
     expect(page.locator("#TextRecognitionConfig").get_by_text("width_factor")).to_be_visible()
 
 
-@pytest.fixture
-def other_origin(tmp_path):
-    handler = partial(SimpleHTTPRequestHandler, directory=tmp_path)
-    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as site:
-        Thread(target=site.serve_forever).start()
-        yield f"http://127.0.0.1:{site.server_port}"
-        site.shutdown()
-
-
-def test_a_page_of_another_origin_follows_a_job_by_a_link(visiting, other_origin, words, tmp_path):
-    with Server(tmp_path / "home", cpu_slots=2, cors_origins=other_origin) as server:
-        server.api.call("POST", "/workers/embedded/drain")
-        job = server.api.train(words)
-        links = server.api.call("POST", f"/jobs/{job}/links")
-        (tmp_path / "links.json").write_text(json.dumps(links))
-        (tmp_path / "index.html").write_text(FOLLOWER)
-        visit = visiting(server, token=None)
-        visit.origins.append(other_origin)
-        page = visit.context.new_page()
-        with page.expect_response(links["events"]):
-            page.goto(other_origin)
-        server.api.call("POST", "/workers/embedded/resume")
-        expect(page.locator("output")).to_have_text("succeeded")
-        expect(page.locator("li")).to_have_text(["10", "20", "30", "40"])
+def test_a_page_of_another_origin_follows_a_job_by_a_link(visiting, server, api, other_site):
+    origin, folder = other_site
+    api.call("POST", "/workers/embedded/drain")
+    links = api.call("POST", f"/jobs/{api.train('words')}/links")
+    (folder / "links.json").write_text(json.dumps(links))
+    (folder / "index.html").write_text(FOLLOWER)
+    visit = visiting(server, token=None)
+    visit.origins.append(origin)
+    with visit.tab.expect_response(links["events"]):
+        visit.tab.goto(origin)
+    api.call("POST", "/workers/embedded/resume")
+    expect(visit.tab.locator("output")).to_have_text("succeeded")
+    expect(visit.tab.locator("li")).to_have_text(["10", "20", "30", "40"])

@@ -1,32 +1,47 @@
-"""A browser profile that notes every console error and every request to another host."""
+"""A test's stay in a browser tab, with every console error and every request noted."""
 
+import json
 import re
 
 from playwright.sync_api import expect
+
+from tests.support.services import eventually
 
 PATIENCE_MILLISECONDS = 60_000
 expect.set_options(timeout=PATIENCE_MILLISECONDS)
 
 
 class Visit:
-    def __init__(self, browser, url, token, **options):
-        self.url, self.origins = url, [url]
+    def __init__(self, tab, url, token):
+        self.tab, self.context, self.url, self.origins = tab, tab.context, url, [url]
         self.errors, self.requests, self.refusals = [], [], []
-        stored = [{"name": "traindock.token", "value": token}] if token else []
-        self.context = browser.new_context(
-            storage_state={"origins": [{"origin": url, "localStorage": stored}]},
-            **{"viewport": {"width": 1360, "height": 900}, "reduced_motion": "reduce"} | options,
-        )
+        self._stored = {"traindock.token": token} if token else {}
+        self._listeners = {
+            "console": self._note,
+            "weberror": lambda error: self.errors.append(str(error.error)),
+            "request": lambda request: self.requests.append(request.url),
+        }
         self.context.set_default_timeout(PATIENCE_MILLISECONDS)
-        self.context.on("console", self._note)
-        self.context.on("weberror", lambda error: self.errors.append(str(error.error)))
-        self.context.on("request", lambda request: self.requests.append(request.url))
+        for listener in self._listeners.items():
+            self.context.on(*listener)
 
     def _note(self, message):
         if message.type in ("error", "warning"):
             self.errors.append(f"{message.text} at {message.location['url']}")
 
     def open(self, path=""):
+        """Loads the page anew, in a browser that has stored nothing but the token."""
+        self.leave()
+        reset = f"localStorage.clear(), Object.assign(localStorage, {json.dumps(self._stored)})"
+        with self.tab.add_init_script(f"if (origin === '{self.url}') {reset}"):
+            self.tab.goto(f"{self.url}/{path}")
+        return self.tab
+
+    def leave(self):
+        if self.tab.url != "about:blank":
+            self.tab.goto("about:blank")
+
+    def open_beside(self, path):
         page = self.context.new_page()
         page.goto(f"{self.url}/{path}")
         return page
@@ -36,7 +51,10 @@ class Visit:
         self.refusals.append(re.compile(f"Failed to load resource: .*{pattern}"))
 
     def close(self):
-        self.context.close()
+        for page in self.context.pages:
+            self.leave() if page is self.tab else page.close()
+        for listener in self._listeners.items():
+            self.context.remove_listener(*listener)
         unexpected = [e for e in self.errors if not any(r.match(e) for r in self.refusals)]
         assert not unexpected, unexpected
         ours = tuple(f"{origin}/" for origin in self.origins)
@@ -57,6 +75,7 @@ def drop(page, *paths):
     for kind in "dragEnter", "dragOver", "drop":
         event = {"type": kind, "x": box["x"] + 30, "y": box["y"] + 30, "data": data}
         session.send("Input.dispatchDragEvent", event)
+    session.detach()
 
 
 def expect_status(page, status):
@@ -74,6 +93,10 @@ def lines(page, name="train/loss"):
     plot.locator(".js-line").first.wait_for(state="attached")
     drawn = "plot => plot.data.filter(t => 'meta' in t).map(t => t.x.map((x, i) => [x, t.y[i]]))"
     return [list(map(tuple, line)) for line in plot.evaluate(drawn)]
+
+
+def expect_lines(page, condition):
+    eventually(lambda: condition(*lines(page)), pause=0.25)
 
 
 def job_in(page):
