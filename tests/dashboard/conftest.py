@@ -16,6 +16,8 @@ from tests.dashboard.visits import Visit
 from tests.support.daemons import TOKEN, Server
 from tests.support.needs import missing
 
+#: The first has no windows to draw, so it is the quickest.
+PROGRAMS = "chromium-headless-shell", "chromium", "chromium-browser"
 UNWANTED_FEATURES = [
     # Pages that each window loads unseen, for two thirds of the cost of opening it.
     "WebUIOmniboxPopup,WebUIOmniboxAimPopup,WebUIOmniboxFullPopup,InitialWebUI,WebUIReloadButton",
@@ -28,21 +30,25 @@ UNWANTED_FEATURES = [
 QUIET = [
     f"--disable-features={','.join(UNWANTED_FEATURES)}",
     "--disable-gpu",
+    "--disable-software-rasterizer",
+    "--in-process-gpu",
+    "--enable-features=NetworkServiceInProcess2",
+    "--process-per-site",
     "--disable-quic",
     "--no-first-run",
     "--disable-background-networking",
     "--disable-component-update",
     "--disable-sync",
 ]
-SCREEN = {"viewport": {"width": 1360, "height": 900}, "reduced_motion": "reduce"}
+SCREEN = {"viewport": {"width": 1024, "height": 680}, "reduced_motion": "reduce"}
 
 
 @pytest.fixture(scope="package")
 def browser():
     """One profile and one tab for all tests: with warm caches a page loads for a third as much."""
-    program = shutil.which("chromium") or shutil.which("chromium-browser")
+    program = next(filter(None, map(shutil.which, PROGRAMS)), None)
     if not program:
-        missing("install chromium")
+        missing("install chromium-headless-shell or chromium")
     with sync_playwright() as playwright:
         yield playwright.chromium.launch_persistent_context(
             "", executable_path=program, args=QUIET, **SCREEN
@@ -64,7 +70,7 @@ def other_site(tmp_path_factory):
 @pytest.fixture(scope="package")
 def server(browser, words, other_site, tmp_path_factory):
     home = tmp_path_factory.mktemp("dashboard") / "home"
-    with Server(home, cpu_slots=2, cors_origins=other_site[0]) as running:
+    with Server(home, cpu_slots=2, lease_seconds=5, cors_origins=other_site[0]) as running:
         running.api.call("POST", "/datasets", json={"name": "words", "path": str(words)})
         yield running
     assert "Traceback" not in running.log.read_text()

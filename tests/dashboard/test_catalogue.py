@@ -87,7 +87,7 @@ def test_a_model_tells_its_versions_and_is_exported_as_its_job_is(visit, api, tr
     click(page, "Close")
     click(row(page, "shipped"), "Export")
     expect(page.get_by_text("No results yet")).to_be_visible()
-    page = visit.open(f"#/jobs/{trained['id']}")
+    page.goto(f"{visit.url}/#/jobs/{trained['id']}/config")
     click(page, "Export")
     expect(page.get_by_text("No results yet")).to_be_visible()
     exports = api.read("/jobs", kind="export")["items"]

@@ -107,6 +107,7 @@ def test_the_log_and_the_files_are_the_job_s(visit, api, trained):
     job = trained["id"]
     page = visit.open(f"#/jobs/{job}/log")
     expect(page.locator(".log div")).to_have_count(len(api.log(job).splitlines()))
+    page.locator(".log").scroll_into_view_if_needed()
     expect(page.locator(".log div").last).to_be_in_viewport()
 
     click(page, "Files", "link")

@@ -100,6 +100,7 @@ def test_two_jobs_are_compared_by_keyboard_and_one_is_deleted_meanwhile(visit, a
     with page.expect_response(re.compile(f"{jobs[1]}.*until_step")):
         chart(page).locator(".plot").press("+")
     assert not [url for url in visit.requests if jobs[0] in url and "until_step" in url]
+    visit.leave()  # The dashboard keeps its selection.
 
 
 def test_ten_tabs_all_stay_live(visit, api, park):

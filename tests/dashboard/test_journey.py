@@ -1,4 +1,4 @@
-"""A first day with a new server."""
+"""A first day with a server."""
 
 import re
 import signal
@@ -15,47 +15,45 @@ def see_the_loss_grow(page):
     expect_lines(page, lambda line: line[-1][0] > last)
 
 
-def test_a_job_is_submitted_watched_paused_and_followed_through_a_crash(visiting, words, tmp_path):
-    with Server(tmp_path / "home", cpu_slots=2, lease_seconds=5) as server:
-        server.api.call("POST", "/datasets", json={"name": "words", "path": str(words)})
-        link = eventually(lambda: re.search(r"#code=\S+", server.log.read_text()))[0]
-        visit = visiting(server, token=None)
-        page = visit.open(link)
-        expect(page.get_by_role("heading", name="No jobs yet")).to_be_visible()
-        assert "code" not in page.url
+def test_a_job_is_submitted_watched_paused_and_followed_through_a_crash(visiting, server):
+    link = eventually(lambda: re.search(r"#code=\S+", server.log.read_text()))[0]
+    visit = visiting(server, token=None)
+    page = visit.open(link)
+    expect(page.get_by_role("button", name="Sign out (admin, admin)")).to_be_visible()
+    assert "code" not in page.url
 
-        click(page, "New job", "link")
-        page.get_by_role("radio", name="Text recognition").check()
-        page.get_by_role("radio", name="tiny").check()
-        page.get_by_label("Dataset", exact=True).fill("words")
-        page.get_by_label("steps", exact=True).fill("100000")
-        expect(page.get_by_text("The server accepts this job.")).to_be_visible()
-        click(page, "Start the job")
-        job = job_in(page)
-        see_the_loss_grow(page)
+    click(page, "New job", "link")
+    page.get_by_role("radio", name="Text recognition").check()
+    page.get_by_role("radio", name="tiny").check()
+    page.get_by_label("Dataset", exact=True).fill("words")
+    page.get_by_label("steps", exact=True).fill("100000")
+    expect(page.get_by_text("The server accepts this job.")).to_be_visible()
+    click(page, "Start the job")
+    job = job_in(page)
+    see_the_loss_grow(page)
 
-        click(page, "Pause")
-        expect_status(page, "Paused")
-        paused_at = server.api.read(f"/jobs/{job}")["progress"]["step"]
-        click(page, "Resume")
-        expect(chart(page).get_by_text("resumed")).to_be_visible()
-        assert chart(page).locator(".plot").evaluate("p => p.layout.shapes[0].x0") == paused_at
-        see_the_loss_grow(page)
+    click(page, "Pause")
+    expect_status(page, "Paused")
+    paused_at = server.api.read(f"/jobs/{job}")["progress"]["step"]
+    click(page, "Resume")
+    expect(chart(page).get_by_text("resumed")).to_be_visible()
+    assert chart(page).locator(".plot").evaluate("p => p.layout.shapes[0].x0") == paused_at
+    see_the_loss_grow(page)
 
-        visit.provoke("net::ERR_(CONNECTION_|EMPTY_RESPONSE|CONTENT_LENGTH|SOCKET_)")
-        server.stop(signal.SIGKILL)
-        expect(page.get_by_text("Reconnecting")).to_be_visible()
-        server.start()
-        expect(page.get_by_text("Reconnecting")).to_be_hidden()
-        eventually(lambda: len(server.api.read(f"/jobs/{job}")["attempts"]) > 2)
-        see_the_loss_grow(page)
+    visit.provoke("net::ERR_(CONNECTION_|EMPTY_RESPONSE|CONTENT_LENGTH|SOCKET_)")
+    server.stop(signal.SIGKILL)
+    expect(page.get_by_text("Reconnecting")).to_be_visible()
+    server.start()
+    expect(page.get_by_text("Reconnecting")).to_be_hidden()
+    eventually(lambda: len(server.api.read(f"/jobs/{job}")["attempts"]) > 2)
+    see_the_loss_grow(page)
 
-        click(page, "Cancel")
-        click(page, "Cancel the job")
-        expect_status(page, "Cancelled")
-        # The crash cost the steps since the pause; the page holds none of them twice.
-        stored = server.api.curves(job)["train/loss"]
-        expect_lines(page, lambda line: line == stored)
+    click(page, "Cancel")
+    click(page, "Cancel the job")
+    expect_status(page, "Cancelled")
+    # The crash cost the steps since the pause; the page holds none of them twice.
+    stored = server.api.curves(job)["train/loss"]
+    expect_lines(page, lambda line: line == stored)
 
 
 def test_a_wrong_code_or_token_is_explained_and_the_address_survives_signing_in(
@@ -82,6 +80,7 @@ def test_a_wrong_code_or_token_is_explained_and_the_address_survives_signing_in(
 def test_an_empty_server_without_tokens_offers_a_sample_job(visiting, tmp_path):
     with Server(tmp_path / "home", "--no-auth", "--no-worker") as server:
         page = (visit := visiting(server, token=None)).open()
+        expect(page.get_by_role("heading", name="No jobs yet")).to_be_visible()
         click(page.get_by_role("region", name="Text recognition"), "Run a sample job")
         job = server.api.read(f"/jobs/{job_in(page)}")
         assert (job["preset"], job["dataset"]) == ("small", "sample-text_recognition")

@@ -67,6 +67,7 @@ def test_the_policy_stops_markup_that_did_get_in(visit):
     assert stopped == ["script-src-attr", "style-src-elem"]
     assert page.evaluate("window.ran") is None
     visit.errors[:] = [error for error in visit.errors if "Content Security Policy" not in error]
+    visit.leave()
 
 
 def test_an_artifact_opened_as_a_page_cannot_reach_the_token(visit, api, trained):

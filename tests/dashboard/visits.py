@@ -5,6 +5,7 @@ import re
 
 from playwright.sync_api import expect
 
+from tests.support.daemons import TOKEN
 from tests.support.services import eventually
 
 PATIENCE_MILLISECONDS = 60_000
@@ -15,7 +16,7 @@ class Visit:
     def __init__(self, tab, url, token):
         self.tab, self.context, self.url, self.origins = tab, tab.context, url, [url]
         self.errors, self.requests, self.refusals = [], [], []
-        self._stored = {"traindock.token": token} if token else {}
+        self._token, self._nowhere = token, f"{url}/#/nowhere"
         self._listeners = {
             "console": self._note,
             "weberror": lambda error: self.errors.append(str(error.error)),
@@ -30,9 +31,16 @@ class Visit:
             self.errors.append(f"{message.text} at {message.location['url']}")
 
     def open(self, path=""):
-        """Loads the page anew, in a browser that has stored nothing but the token."""
+        """A first `#/path` is a move within the dashboard that the last visit left, if it can be.
+
+        All else is loaded anew, in a browser that has stored nothing but the token.
+        """
+        if self._token == TOKEN and self.tab.url == self._nowhere and path.startswith("#/"):
+            self.tab.goto(f"{self.url}/{path}")
+            return self.tab
         self.leave()
-        reset = f"localStorage.clear(), Object.assign(localStorage, {json.dumps(self._stored)})"
+        stored = json.dumps({"traindock.token": self._token} if self._token else {})
+        reset = f"localStorage.clear(), Object.assign(localStorage, {stored})"
         with self.tab.add_init_script(f"if (origin === '{self.url}') {reset}"):
             self.tab.goto(f"{self.url}/{path}")
         return self.tab
@@ -52,7 +60,13 @@ class Visit:
 
     def close(self):
         for page in self.context.pages:
-            self.leave() if page is self.tab else page.close()
+            if page is not self.tab:
+                page.close()
+        if self._token == TOKEN and self.tab.url.startswith(f"{self.url}/#/"):
+            self.tab.goto(self._nowhere)
+            expect(self.tab.get_by_text("There is no such page")).to_be_visible()
+        else:
+            self.leave()
         for listener in self._listeners.items():
             self.context.remove_listener(*listener)
         unexpected = [e for e in self.errors if not any(r.match(e) for r in self.refusals)]
