@@ -1,7 +1,6 @@
 """The dashboard's tests drive a real Chromium against a real embedded server."""
 
 import shutil
-from contextlib import ExitStack, closing
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from threading import Thread
@@ -40,18 +39,18 @@ QUIET = [
     "--disable-component-update",
     "--disable-sync",
 ]
-SCREEN = {"viewport": {"width": 1024, "height": 680}, "reduced_motion": "reduce"}
+SCREEN = {"width": 1024, "height": 680}
 
 
 @pytest.fixture(scope="package")
 def browser():
-    """One profile and one tab for all tests: with warm caches a page loads for a third as much."""
+    """One profile and one tab for all tests: a new one costs more than most tests do."""
     program = next(filter(None, map(shutil.which, PROGRAMS)), None)
     if not program:
         missing("install chromium-headless-shell or chromium")
     with sync_playwright() as playwright:
         yield playwright.chromium.launch_persistent_context(
-            "", executable_path=program, args=QUIET, **SCREEN
+            "", executable_path=program, args=QUIET, viewport=SCREEN, reduced_motion="reduce"
         )
 
 
@@ -103,15 +102,15 @@ def park(api):
 @pytest.fixture
 def visiting(browser):
     """Starts visits. Any console error or request to another host in them fails the test."""
+    visits = []
 
-    def start(server, token=TOKEN, **screen):
-        tab = browser.pages[0]
-        if screen:
-            tab = stack.enter_context(browser.browser.new_context(**SCREEN | screen)).new_page()
-        return stack.enter_context(closing(Visit(tab, server.url, token)))
+    def start(server, token=TOKEN):
+        visits.append(Visit(browser.pages[0], server.url, token))
+        return visits[-1]
 
-    with ExitStack() as stack:
-        yield start
+    yield start
+    for each in visits:
+        each.close()
 
 
 @pytest.fixture

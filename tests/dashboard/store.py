@@ -1,13 +1,15 @@
 """Writes into a running server's database what would take too long to train."""
 
 import json
+from types import SimpleNamespace
 
-from sqlalchemy import select
+from sqlalchemy import func, insert, select
 
 from app.services.metrics import add_metrics
 from app.services.results import set_result
 from app.services.status import get_job
 from app.tables import Artifact, Job
+from app.tables.listings import Listing, describe
 from trainers.protocol import Metrics
 
 
@@ -20,11 +22,11 @@ class Store:
         with self.database.write() as session:
             found = session.execute(select(Job.__table__).where(Job.id == self._model_job))
             row = dict(found.mappings().one()) | {"event_count": 0, "log_size": 0, "latest": {}}
-            del row["number"]
-            jobs = [Job(**row | each, tags=[]) for each in changes]
-            session.add_all(jobs)
-            session.flush()
-            session.expunge_all()  # Or each update would look through all of them.
+            first = session.scalar(select(func.max(Job.number))) + 1
+            rows = [row | each | {"number": number} for number, each in enumerate(changes, first)]
+            session.execute(insert(Job.__table__), rows)
+            jobs = [SimpleNamespace(**each, tags=[]) for each in rows]
+            session.execute(insert(Listing), [describe(j) | {"number": j.number} for j in jobs])
             for job in jobs:
                 if job.result:
                     set_result(session, job, job.result)

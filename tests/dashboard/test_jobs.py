@@ -74,7 +74,7 @@ def test_the_table_is_live_and_keeps_the_focus(visit, api, park):
 
 def test_two_jobs_are_compared_by_keyboard_and_one_is_deleted_meanwhile(visit, api):
     jobs = [
-        api.train("words", {"steps": 20, "optimizer": {"lr": lr}}, name=f"pair {lr}")
+        api.train("words", {"steps": 4, "log_every": 2, "optimizer": {"lr": lr}}, name=f"pair {lr}")
         for lr in (0.01, 0.003)
     ]
     results = [api.wait(job)["result"] for job in reversed(jobs)]
@@ -113,10 +113,20 @@ def test_ten_tabs_all_stay_live(visit, api, park):
         expect_status(page, "Paused")
 
 
-def test_no_page_is_wider_than_a_phone(visiting, server, trained, park):
+@pytest.fixture
+def phone(visit):
+    desktop, session = visit.tab.viewport_size, visit.context.new_cdp_session(visit.tab)
+    visit.tab.set_viewport_size({"width": 360, "height": 740})
+    session.send("Emulation.setTouchEmulationEnabled", {"enabled": True})
+    yield visit
+    session.send("Emulation.setTouchEmulationEnabled", {"enabled": False})
+    visit.tab.set_viewport_size(desktop)
+
+
+def test_no_page_is_wider_than_a_phone(phone, server, trained, park):
     park(name="a-very-long-name-" * 11, tags=["a-long-tag-" * 9])
-    screen = {"viewport": {"width": 360, "height": 740}, "has_touch": True}
-    page = visiting(server, **screen).open()
+    page = phone.open("#/jobs")
+    assert page.evaluate("matchMedia('(pointer: coarse)').matches")
     job = f"#/jobs/{trained['id']}"
     for path, content in {
         "#/jobs": "tbody tr",
@@ -136,14 +146,17 @@ def test_no_page_is_wider_than_a_phone(visiting, server, trained, park):
         assert page.evaluate("document.documentElement.scrollWidth") <= 360, path
 
 
-def test_the_theme_follows_the_system_until_it_is_switched(visiting, server):
+def test_the_theme_follows_the_system_until_it_is_switched(visit):
     def is_dark(page):
         colour = page.evaluate("getComputedStyle(document.documentElement).backgroundColor")
         return int(colour.removeprefix("rgb(").split(",")[0]) < 128
 
-    visit = visiting(server, color_scheme="dark")
     page = visit.open("#/workers")
+    assert not is_dark(page)
+    page.emulate_media(color_scheme="dark")
     assert is_dark(page)
     click(page, "Light or dark")
     assert not is_dark(page)
-    assert not is_dark(visit.open_beside("docs"))
+    page.goto(f"{visit.url}/docs")
+    assert not is_dark(page)
+    page.emulate_media(color_scheme="light")

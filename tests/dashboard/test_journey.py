@@ -45,7 +45,7 @@ def test_a_job_is_submitted_watched_paused_and_followed_through_a_crash(visiting
     expect(page.get_by_text("Reconnecting")).to_be_visible()
     server.start()
     expect(page.get_by_text("Reconnecting")).to_be_hidden()
-    eventually(lambda: len(server.api.read(f"/jobs/{job}")["attempts"]) > 2)
+    eventually(lambda: len(server.api.read(f"/jobs/{job}")["attempts"]) > 2, pause=0.25)
     see_the_loss_grow(page)
 
     click(page, "Cancel")

@@ -33,7 +33,7 @@ FOLLOWER = """<!doctype html>
 def test_names_tags_labels_and_logs_stay_text(visit, api, trained, own_words):
     with open(own_words / "gt_train.txt", "a") as labels:
         labels.write(f"{MARKUP}.jpg\tword\n")
-    job = api.wait(api.train(own_words, {"steps": 20}, name=MARKUP, tags=[MARKUP]))["id"]
+    job = api.wait(api.train(own_words, {"steps": 10}, name=MARKUP, tags=[MARKUP]))["id"]
     page = visit.open("#/jobs?q=onerror")
     expect(page.locator("tbody .title > *")).to_have_text([MARKUP, MARKUP])
     for tab, holder in {"log": ".log", "data": ".sample"}.items():
