@@ -16,7 +16,7 @@ export const token = {
   forget: () => localStorage.removeItem(TOKEN_KEY),
 };
 
-export class Problem extends Error {
+class Problem extends Error {
   /** Status 0 means that no answer came. */
   constructor(status, { code, detail, errors = [] } = {}) {
     super(detail ?? (status ? `the server answered ${status}` : "the server cannot be reached"));
