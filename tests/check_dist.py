@@ -79,9 +79,9 @@ def test_it_migrates_serves_and_trains_beside_a_users_files(site, tmp_path, monk
     monkeypatch.chdir(tmp_path)
     with Server(tmp_path / "a home", PYTHONPATH=site) as server:
         api = server.api
-        assert api.get("/").content == (site / "app/dashboard/index.html").read_bytes()
+        (folder,) = set(re.findall(r'"(dashboard/\w+)/', api.get("/").text))
         for file in *tracked("app/dashboard"), "app/dashboard/plotly.js":
-            api.get(file.removeprefix("app")).raise_for_status()
+            api.get(file.replace("app/dashboard", folder)).raise_for_status()
         api.call("POST", "/datasets", json={"name": "words", "sample": "text_recognition"})
         api.wait(api.train("words"))
         # A traceback shows whose code ran.

@@ -9,13 +9,15 @@ from importlib.metadata import distribution
 from pathlib import Path
 
 from anyio import to_thread
-from fastapi import APIRouter, FastAPI, Request, Response
+from fastapi import APIRouter, FastAPI, Response
+from fastapi.responses import HTMLResponse
 from starlette.middleware.gzip import GZipMiddleware
 from starlette.staticfiles import StaticFiles
 from starlette.types import Scope
 
 FOLDER = Path(__file__).parents[1] / "dashboard"
-PLOTLY = Path(str(distribution("plotly").locate_file("plotly/package_data/plotly.min.js")))
+PLOTLY_PACKAGE = distribution("plotly")
+PLOTLY = Path(str(PLOTLY_PACKAGE.locate_file("plotly/package_data/plotly.min.js")))
 
 
 @cache
@@ -31,38 +33,54 @@ def _policy() -> str:
     )
 
 
+@cache
+def _version() -> str:
+    digest = hashlib.sha256(PLOTLY_PACKAGE.version.encode())
+    for file in sorted(FOLDER.rglob("*.*")):
+        digest.update(file.read_bytes())
+    return digest.hexdigest()[:16]
+
+
+def _headers(version: str | None = None) -> dict[str, str]:
+    """A page names its files by their version, so they can be kept, and no upgrade mixes two."""
+    return {
+        "Content-Security-Policy": _policy(),
+        "X-Content-Type-Options": "nosniff",
+        "Referrer-Policy": "same-origin",
+        "Cache-Control": "max-age=31536000, immutable" if version == _version() else "no-cache",
+    }
+
+
+def _page(name: str) -> Response:
+    _version.cache_clear()  # The files may have been edited.
+    html = (FOLDER / name).read_text("utf-8").replace('"dashboard/', f'"dashboard/{_version()}/')
+    return HTMLResponse(html, headers=_headers())
+
+
 class Files(StaticFiles):
     def lookup_path(self, path: str) -> tuple[str, os.stat_result | None]:
         return (str(PLOTLY), PLOTLY.stat()) if path == "plotly.js" else super().lookup_path(path)
 
     async def get_response(self, path: str, scope: Scope) -> Response:
-        response = await super().get_response(path, scope)
-        response.headers.update(
-            {
-                "Content-Security-Policy": await to_thread.run_sync(_policy),
-                "X-Content-Type-Options": "nosniff",
-                "Referrer-Policy": "same-origin",
-                # Kept, but checked on each use, so that an upgrade never mixes two versions.
-                "Cache-Control": "no-cache",
-            }
-        )
+        version, _, file = path.partition("/")
+        response = await super().get_response(file, scope)
+        response.headers.update(await to_thread.run_sync(_headers, version))
         return response
 
 
-files = Files(directory=FOLDER)
 router = APIRouter(include_in_schema=False)
 
 
 @router.get("/")
-async def open_dashboard(request: Request) -> Response:
-    return await files.get_response("index.html", request.scope)
+def open_dashboard() -> Response:
+    return _page("index.html")
 
 
 @router.get("/docs")
-async def open_docs(request: Request) -> Response:
-    return await files.get_response("docs.html", request.scope)
+def open_docs() -> Response:
+    return _page("docs.html")
 
 
 def serve_dashboard(api: FastAPI) -> None:
     api.include_router(router)
-    api.mount("/dashboard", GZipMiddleware(files, compresslevel=3))
+    api.mount("/dashboard", GZipMiddleware(Files(directory=FOLDER), compresslevel=3))

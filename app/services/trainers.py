@@ -1,7 +1,10 @@
 """The trainers that this server offers: the built-in ones, and those that workers publish."""
 
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
+from typing import Any
 
+from pydantic import BaseModel
 from sqlalchemy import delete, select
 from sqlalchemy.orm import Session
 
@@ -109,8 +112,13 @@ def describe_trainer(session: Session, name: str) -> TrainerView:
     raise NotFound(_unknown(session, name))
 
 
+@lru_cache
+def _schema(config: type[BaseModel]) -> dict[str, Any]:
+    return config.model_json_schema()
+
+
 def _view(descriptor: Descriptor) -> TrainerView:
-    schema, has_sample = descriptor.config.model_json_schema(), bool(descriptor.write_sample)
+    schema, has_sample = _schema(descriptor.config), bool(descriptor.write_sample)
     return TrainerView.model_validate(
         vars(descriptor) | {"config_schema": schema, "has_sample": has_sample}
     )
