@@ -6,6 +6,7 @@ from types import SimpleNamespace
 import pynvml
 import pytest
 
+from app.errors import StartupError
 from workers.devices import find_devices, read_devices, usable_cores
 
 USED_GB = {"GPU-aa": 1, "GPU-bb": 45, "GPU-cc": None}
@@ -39,6 +40,12 @@ def nvml(monkeypatch):
 def test_only_visible_gpus_are_used(nvml, monkeypatch, visible, found):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
     assert [device.name for device in find_devices(0)] == [f"cuda:{index}" for index in found]
+
+
+@pytest.mark.parametrize("unknown", ["5", "-1", "GPU-", "cuda:1"])
+def test_a_list_that_names_an_unknown_gpu_is_refused(nvml, unknown):
+    with pytest.raises(StartupError, match=f"has no GPU {unknown};"):
+        find_devices(0, f"0,{unknown}")
 
 
 def refusing(code, but=()):

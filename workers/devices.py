@@ -9,6 +9,7 @@ from pathlib import Path
 import psutil
 import pynvml
 
+from app.errors import StartupError
 from app.services.placement import DeviceType
 from app.settings import GB
 from app.tables import Json
@@ -19,6 +20,9 @@ log = logging.getLogger(__name__)
 CORES_PER_SLOT = 8
 #: Of a GPU's memory, beyond our jobs' shares. A desktop takes less.
 FOREIGN_SHARE = 0.2
+
+#: Each one's UUID by its index in nvidia-smi; a MIG instance's is such as 0.1.
+Gpus = dict[str, str]
 
 
 @dataclass(frozen=True)
@@ -70,7 +74,7 @@ def read_load() -> Json:
 def find_devices(cpu_slots: int | None, gpus: str | None = None) -> list[Device]:
     """`gpus` lists indices or UUIDs as CUDA_VISIBLE_DEVICES does, which is its default."""
     cores = usable_cores()
-    found = _find_gpus(os.environ.get("CUDA_VISIBLE_DEVICES") if gpus is None else gpus)
+    found = _choose_gpus(_find_gpus(), gpus)
     slots = max(1, cores // CORES_PER_SLOT) if cpu_slots is None else cpu_slots
     for_gpu = max(1, min(CORES_PER_SLOT, cores // max(1, len(found))))
     return [
@@ -96,16 +100,30 @@ def usable_cores(root: Path = Path("/")) -> int:
     return min(limits)
 
 
-def _find_gpus(wanted: str | None) -> dict[str, str]:
-    """Each one's UUID by its index in nvidia-smi; a MIG instance's is such as 0.1."""
+def _choose_gpus(named: dict[str, Gpus], gpus: str | None) -> Gpus:
+    wanted = os.environ.get("CUDA_VISIBLE_DEVICES") if gpus is None else gpus
+    found: Gpus = {}
+    for name in named if wanted is None else wanted.replace(",", " ").split():
+        fitting = [key for key in named if key == name or ("-" in name and key.startswith(name))]
+        if len(fitting) != 1 and gpus:
+            raise StartupError(
+                f"--gpus: this machine has no GPU {name}; `nvidia-smi -L` lists those that it has"
+            )
+        if len(fitting) != 1:  # CUDA too reads no further than the first that it does not know.
+            break
+        found |= named[fitting[0]]
+    return dict(sorted(found.items(), key=lambda gpu: float(gpu[0])))
+
+
+def _find_gpus() -> dict[str, Gpus]:
+    """What each name that CUDA_VISIBLE_DEVICES may hold stands for."""
     try:
         pynvml.nvmlInit()
     except pynvml.NVMLError as error:
         if error.value != pynvml.NVML_ERROR_LIBRARY_NOT_FOUND:  # As after a driver's upgrade.
             log.warning("no GPU is used, since NVIDIA's driver does not answer: %s", error)
         return {}
-    # What each name that CUDA_VISIBLE_DEVICES may hold stands for.
-    named: dict[str, dict[str, str]] = {}
+    named: dict[str, Gpus] = {}
     index = 0
     for counted in range(pynvml.nvmlDeviceGetCount()):
         try:
@@ -119,16 +137,10 @@ def _find_gpus(wanted: str | None) -> dict[str, str]:
             log.warning("GPU %d is not used: %s", index, error)
             named[str(index)] = {}
         index += 1
-    found: dict[str, str] = {}
-    for name in named if wanted is None else wanted.replace(",", " ").split():
-        fitting = [key for key in named if key == name or ("-" in name and key.startswith(name))]
-        if len(fitting) != 1:  # CUDA too reads no further than the first that it does not know.
-            break
-        found |= named[fitting[0]]
-    return dict(sorted(found.items(), key=lambda gpu: float(gpu[0])))
+    return named
 
 
-def _parts_of(gpu: object, index: int) -> dict[str, str]:
+def _parts_of(gpu: object, index: int) -> Gpus:
     """A GPU that MIG has split can be used only by its instances."""
     try:
         is_split, _pending = pynvml.nvmlDeviceGetMigMode(gpu)
