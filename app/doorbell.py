@@ -9,7 +9,9 @@ from celery import Celery
 
 log = logging.getLogger(__name__)
 
-TASK = "traindock.look_for_work"
+TASK, QUEUE = "traindock.look_for_work", "traindock"
+#: With this many unanswered, no worker is listening, and another would only fill the broker.
+MAX_WAITING = 100
 #: Between messages in memory. They reach one worker, whose one look finds all that is new.
 REST_SECONDS = 0.1
 
@@ -22,7 +24,7 @@ def celery_app(broker_url: str, socket_seconds: float) -> Celery:
         broker_write_url=broker_url,
         # Left to itself, kombu accepts any certificate. The URL's own ssl_ options replace this.
         broker_use_ssl=broker_url.startswith("rediss:") and {"ssl_cert_reqs": ssl.CERT_REQUIRED},
-        task_default_queue="traindock",
+        task_default_queue=QUEUE,
         task_ignore_result=True,
         task_publish_retry=False,
         worker_prefetch_multiplier=0,
@@ -49,17 +51,17 @@ class Doorbell:
         self._app.conf.broker_transport_options["max_retries"] = 0
         self._rings = threading.Semaphore(0)
         self._working, self._in_memory = True, broker_url.startswith("memory:")
-        threading.Thread(target=self._send, name="doorbell", daemon=True).start()
+        threading.Thread(target=self._keep_sending, name="doorbell", daemon=True).start()
 
     def ring(self) -> None:
         self._rings.release()
 
-    def _send(self) -> None:
+    def _keep_sending(self) -> None:
         while self._rings.acquire():
             if self._in_memory:
                 self._forget_rings()
             try:
-                self._app.send_task(TASK)
+                self._send()
                 self._working = True
             except Exception as error:
                 if self._working:
@@ -68,6 +70,11 @@ class Doorbell:
                 self._forget_rings()
             if self._in_memory:
                 time.sleep(REST_SECONDS)
+
+    def _send(self) -> None:
+        with self._app.producer_or_acquire() as producer:
+            if producer.channel.queue_declare(QUEUE).message_count < MAX_WAITING:
+                self._app.send_task(TASK, producer=producer)
 
     def _forget_rings(self) -> None:
         while self._rings.acquire(blocking=False):

@@ -5,9 +5,10 @@ import ssl
 import pytest
 from redis import Redis
 
-from app.doorbell import celery_app
+from app.doorbell import MAX_WAITING, QUEUE, Doorbell, celery_app
 from app.errors import StartupError
 from app.settings import load_settings
+from tests.support.services import eventually
 
 
 @pytest.mark.parametrize(
@@ -40,3 +41,15 @@ def test_another_apps_long_task_is_not_queued_again(redis):
         with app.connection_for_read() as connection:
             connection.default_channel.qos.restore_visible()
         assert client.hdel("unacked", "theirs") == client.zrem("unacked_index", "theirs") == 1
+
+
+def test_unanswered_messages_do_not_pile_up(redis):
+    url = redis.url.removesuffix("0") + "1"  # A database that no worker listens to.
+    bell = Doorbell(url)
+    with Redis.from_url(url) as client:
+        for _ in range(MAX_WAITING + 20):
+            bell._send()
+        assert client.llen(QUEUE) == MAX_WAITING
+        client.delete(QUEUE)
+        bell.ring()
+        eventually(lambda: client.llen(QUEUE) == 1)
