@@ -22,8 +22,6 @@ def add_events(
     """Each one's step, if going back before that should drop it, and its data as JSON."""
     job_id, name, first = job.id, kind.type, job.event_count + 1
     job.event_count += len(events)
-    if job in session.new:  # Stored as late as this, a new job needs no update.
-        session.flush()
     rows = [(job_id, number, name, *event) for number, event in enumerate(events, first)]
     insert_rows(session, Event, ("job_id", "id", "type", "step", "data"), rows)
 

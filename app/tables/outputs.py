@@ -1,4 +1,8 @@
-"""What a job reports and writes."""
+"""What a job reports and writes.
+
+Events, series and the log can have millions of rows, which would hold up every other writer if
+they went with their job. So no foreign key ties them to it, and its last chore removes them.
+"""
 
 from sqlalchemy import BigInteger, ForeignKey, Index, Text
 from sqlalchemy.orm import Mapped, mapped_column
@@ -9,7 +13,7 @@ from app.tables.base import Json, Table, of_job
 class Event(Table):
     __tablename__ = "events"
     __table_args__ = ({"sqlite_with_rowid": False},)
-    job_id: Mapped[str] = of_job()
+    job_id: Mapped[str] = mapped_column(primary_key=True)
     id: Mapped[int] = mapped_column(primary_key=True)
     type: Mapped[str]
     #: Going back before this step drops the event.
@@ -22,7 +26,7 @@ class Series(Table):
     __tablename__ = "series"
     __table_args__ = (Index("ix_series_job_id", "job_id", "name", unique=True),)
     id: Mapped[int] = mapped_column(primary_key=True)
-    job_id: Mapped[str] = mapped_column(ForeignKey("jobs.id", ondelete="CASCADE"))
+    job_id: Mapped[str]
     name: Mapped[str]
     count: Mapped[int] = mapped_column(default=0)
 
@@ -52,7 +56,7 @@ class Extreme(Reading):
 
 class LogChunk(Table):
     __tablename__ = "log_chunks"
-    job_id: Mapped[str] = of_job()
+    job_id: Mapped[str] = mapped_column(primary_key=True)
     #: The log's length in characters after this chunk.
     end: Mapped[int] = mapped_column(BigInteger, primary_key=True)
     text: Mapped[str] = mapped_column(Text)

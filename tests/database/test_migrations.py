@@ -14,9 +14,12 @@ from app.errors import StartupError
 from app.migrate import alembic_config, migrate
 from app.services.attempts import end_lost_attempts
 from app.services.listing import JobFilter, list_jobs
+from app.services.logs import add_log
+from app.services.metrics import add_metrics
 from app.services.results import set_result
 from app.services.status import get_job
 from app.tables import Table
+from trainers.protocol import Metrics
 
 LATER_MIGRATION = """
 import sqlalchemy as sa
@@ -111,6 +114,27 @@ def test_the_job_list_is_built_from_the_jobs_that_there_were(backend, new_job):
     migrate(backend.database)
     assert listings() == kept_in_step
     assert [row.goodness for row in kept_in_step] == [0.5, None]
+
+
+def test_outputs_are_kept_when_their_tables_are_rebuilt(backend, new_job):
+    def contents():
+        with backend.database.read() as session:
+            tables = "events", "log_chunks", "series", "points"
+            return [set(session.execute(text(f"SELECT * FROM {each}"))) for each in tables]
+
+    job_id = new_job()
+    with backend.database.writer.begin() as connection:
+        command.downgrade(alembic_config(connection), "0007")
+    with backend.database.write() as session:
+        add_log(session, job := get_job(session, job_id), "a line\n")
+        add_metrics(session, job, [Metrics(1, 0, {"loss": 1})])
+    before = contents()
+    migrate(backend.database)
+    assert all(before) and contents() == before
+    if backend.database.file:
+        assert "WITHOUT ROWID" in scalar(
+            backend, "SELECT sql FROM sqlite_master WHERE name='events'"
+        )
 
 
 def test_a_newer_database_is_refused(backend, settings):
