@@ -14,6 +14,9 @@ from workers import memory
 MB = 10**6
 #: For each line, it fills that many more megabytes.
 HOG = "import sys\nheld = []\nfor line in sys.stdin: held.append(b'x' * int(line) * 10**6); print()"
+#: Fills 40 megabytes, and becomes four processes that last until their input ends.
+FORKER = "import os\nheld = b'x' * 40 * 10**6\nos.fork(); os.fork(); print(); os.read(0, 1)"
+PIPES = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
 
 
 @pytest.mark.parametrize(
@@ -55,9 +58,8 @@ def test_in_a_shortage_a_job_fails_only_once_it_is_large_and_growing(monkeypatch
         looks.clear()
         eventually(lambda: len(looks) > 3 or not failures.empty())
 
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     with (
-        subprocess.Popen([sys.executable, "-u", "-c", HOG], **pipes) as hog,
+        subprocess.Popen([sys.executable, "-u", "-c", HOG], **PIPES) as hog,
         memory.watching_memory([hog.pid], failures.put),
     ):
         fill(before_mb)
@@ -66,3 +68,16 @@ def test_in_a_shortage_a_job_fails_only_once_it_is_large_and_growing(monkeypatch
         assert failures.empty()
         fill(100)
         assert failures.get(timeout=30).code == "out_of_memory"
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux divides pages among processes")
+def test_pages_that_forked_loaders_share_count_once(monkeypatch):
+    looks, total, failures = [], 300 * MB, queue.SimpleQueue()
+    monkeypatch.setattr(memory, "read_memory", lambda: looks.append(1) or (MB, total))
+    with subprocess.Popen([sys.executable, "-u", "-c", FORKER], **PIPES) as job:
+        assert job.stdout.read(4) == "\n" * 4
+        with memory.watching_memory([job.pid], failures.put):
+            eventually(lambda: len(looks) > 3 or not failures.empty())
+            assert failures.empty()
+            total = 90 * MB
+            assert failures.get(timeout=30).code == "out_of_memory"

@@ -4,6 +4,7 @@ A limit on the job's address space would not do: CUDA and mapped datasets reserv
 they use, and macOS enforces none.
 """
 
+import re
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -42,14 +43,28 @@ def read_memory(root: Path = Path("/")) -> tuple[int, int]:
     return min(readings)
 
 
-def held_by(pids: list[int]) -> int:
-    """With their children, and without mapped files, whose pages the system can drop."""
+def _resident(process: psutil.Process) -> int:
+    """Without mapped files, whose pages the system can drop."""
+    memory = process.memory_info()
+    return int(memory.rss - getattr(memory, "shared", 0))
+
+
+def _share_of_resident(process: psutil.Process) -> int:
+    """Forked loaders have most pages in common. Linux can divide those, by walking every page."""
+    with suppress(OSError):
+        rollup = Path(f"/proc/{process.pid}/smaps_rollup").read_text()
+        if found := re.search(r"Pss_Anon: *([0-9]+) kB", rollup):
+            return int(found[1]) * 1024
+    return _resident(process)
+
+
+def _held_by(pids: list[int], measure: Callable[[psutil.Process], int]) -> int:
+    """With their children."""
     held = 0
     for pid in pids:
         with suppress(psutil.Error):
             for process in (first := psutil.Process(pid)), *first.children(recursive=True):
-                memory = process.memory_info()
-                held += memory.rss - getattr(memory, "shared", 0)
+                held += measure(process)
     return held
 
 
@@ -70,8 +85,11 @@ def _watch(pids: list[int], fail: Callable[[Failed], None], done: threading.Even
         pause = min(max(free / BYTES_PER_SECOND, SHORTEST_SECONDS), LONGEST_SECONDS)
         if free >= RESERVE * total:
             if (unmeasured := unmeasured + pause) >= LONGEST_SECONDS:
-                usual, unmeasured = max(usual, held_by(pids)), 0
-        elif (held := held_by(pids)) > max(LARGE * total, usual + GROWN * total):
+                usual, unmeasured = max(usual, _held_by(pids, _resident)), 0
+        elif (
+            _held_by(pids, _resident) > max(LARGE * total, usual + GROWN * total)
+            and (held := _held_by(pids, _share_of_resident)) > LARGE * total
+        ):
             message = (
                 f"the job ran out of memory, holding {held / GB:.1f} of its worker's "
                 f"{total / GB:.1f} GB; resume it with a larger config.accumulate, "
