@@ -1,7 +1,9 @@
 """Archives as each system's own tools write them."""
 
 import io
+import struct
 import tarfile
+import tracemalloc
 import unicodedata
 
 import pytest
@@ -72,3 +74,18 @@ def test_a_zip_past_a_limit_is_refused_before_any_file_is_written(tmp_path, limi
     with pytest.raises(Problem, match=next(iter(limit)).upper()):
         unpack(io.BytesIO(zipped(dict.fromkeys("abc", bytes(10)))), tmp_path, Settings(**limit))
     assert not list(tmp_path.iterdir())
+
+
+def test_a_zip_that_understates_its_entries_is_refused_in_little_memory(tmp_path):
+    one = zipped({"a": b""})
+    start, end = one.index(b"PK\x01\x02"), one.index(b"PK\x05\x06")
+    directory = one[start:end] * 200_000
+    ending = b"PK\x05\x06" + struct.pack("<4H2LH", 0, 0, 1, 1, len(directory), start, 0)
+    archive = io.BytesIO(one[:start] + directory + ending)
+    tracemalloc.start()
+    try:
+        with pytest.raises(Problem, match="over 50,000 entries"):
+            unpack(archive, tmp_path, Settings(max_archive_files=50_000))
+        assert tracemalloc.get_traced_memory()[1] < len(directory) / 2
+    finally:
+        tracemalloc.stop()

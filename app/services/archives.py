@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import IO, BinaryIO, Self
+from typing import IO, Any, BinaryIO, Self, cast
 
 from app.errors import Problem, TooLarge
 from app.settings import GB, Settings
@@ -40,6 +40,8 @@ BAD_ENTRY = (
 )
 MAX_DEPTH = 64
 UTF8_FLAG = 0x800
+#: A zip's directory is counted in blocks, and each counts as at least so many entries.
+BLOCK_BYTES, BLOCK_ENTRIES = 2**20, 1000
 #: What code pages 437 and 850 agree on. Windows writes one of them in Western countries.
 WESTERN_LETTERS = frozenset("ÇüéâäàåçêëèïîìÄÅÉæÆôöòûùÿÖÜáíóúñÑß")
 
@@ -151,10 +153,7 @@ def _zip_name(info: zipfile.ZipInfo) -> str:
 
 def _entries(archive: BinaryIO, settings: Settings) -> Iterator[Entry]:
     if _is_zip(archive):
-        # Opening it reads the whole directory into memory, and no public call gives the count.
-        if end := zipfile._EndRecData(archive):  # type: ignore[attr-defined]
-            _check_limits(settings, end[zipfile._ECD_ENTRIES_TOTAL], 0)  # type: ignore[attr-defined]
-        with zipfile.ZipFile(archive) as zipped:
+        with zipfile.ZipFile(cast(BinaryIO, _CountedZip(archive, settings))) as zipped:
             infos = zipped.infolist()
             _check_limits(settings, len(infos), sum(info.file_size for info in infos))
             for info, name in zip(infos, list(map(_zip_name, infos)), strict=True):
@@ -167,6 +166,28 @@ def _entries(archive: BinaryIO, settings: Settings) -> Iterator[Entry]:
                 yield Entry(member.name, member.size, special, partial(tar.extractfile, member))
     else:
         raise BadArchive("the body is not a zip or tar file; send one raw: curl -T data.zip URL")
+
+
+class _CountedZip:
+    """zipfile holds all entries in memory before it tells their number, which a zip can misstate.
+
+    Its one large read is of their directory, so they are counted there.
+    """
+
+    def __init__(self, file: BinaryIO, settings: Settings) -> None:
+        self._file, self._settings = file, settings
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._file, name)
+
+    def read(self, size: int = -1) -> bytes:
+        if size > BLOCK_BYTES:
+            start, entries = self._file.tell(), 0
+            for _ in range(size // BLOCK_BYTES):
+                entries += max(self._file.read(BLOCK_BYTES).count(b"PK\x01\x02"), BLOCK_ENTRIES)
+                _check_limits(self._settings, entries, 0)
+            self._file.seek(start)
+        return self._file.read(size)
 
 
 class _WholeTarInfo(tarfile.TarInfo):
