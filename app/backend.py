@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from sqlalchemy import exc, select, text
 
 from app.database import Database
-from app.errors import StartupError
+from app.errors import StartupError, first_line
 from app.home import make_home, on_one_machine
 from app.migrate import migrate
 from app.settings import GB, Settings
@@ -37,9 +37,8 @@ def open_backend(settings: Settings) -> Iterator[Backend]:
             migrate(database)
             _pair(database, storage)
         except (exc.DBAPIError, sqlite3.Error, OSError) as error:
-            cause = str(getattr(error, "orig", error)).splitlines()[0]
             shown = database.url.difference_update_query(["password", "sslpassword"])
-            raise StartupError(f"cannot use the database {shown!r}: {cause}") from None
+            raise StartupError(f"cannot use the database {shown!r}: {first_line(error)}") from None
         except StorageUnavailable as error:
             raise StartupError(str(error)) from None
         yield Backend(settings, database, storage, cache)

@@ -52,3 +52,8 @@ class Invalid(Problem):
 
 class StartupError(Exception):
     """Why a server or a worker cannot start, in one line."""
+
+
+def first_line(error: BaseException) -> str:
+    """Of a database's error, the driver's own words without the statement."""
+    return str(getattr(error, "orig", error)).partition("\n")[0]

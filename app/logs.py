@@ -10,7 +10,7 @@ LogFormat = Literal["text", "json"]
 
 REQUEST_ID: ContextVar[str | None] = ContextVar("request_id", default=None)
 #: What a record may carry as `extra`.
-FIELDS = "job_id", "attempt", "owner", "milliseconds"
+FIELDS = "job_id", "attempt", "owner", "milliseconds", "cause"
 
 
 class Formatter(logging.Formatter):

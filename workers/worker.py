@@ -14,6 +14,7 @@ from urllib.parse import quote
 from app import tables
 from app.backend import Backend
 from app.database import UNAVAILABLE
+from app.errors import first_line
 from app.home import exclusive, remembered
 from app.services import workers
 from app.services.attempts import Lease, ask_to_yield, end_lost_attempts, held_by, renew
@@ -24,7 +25,7 @@ from app.storage import StorageUnavailable
 from trainers.extras import has_onnx
 from workers.consumer import start_consumer
 from workers.devices import Device, read_devices, read_load, spare_slot
-from workers.patience import Reserve, first_line
+from workers.patience import Reserve
 from workers.plugins import Plugins
 from workers.processes import warm_up
 from workers.seats import Seat, own_address

@@ -65,6 +65,5 @@ def _record(scope: Scope, answer: Message, seconds: float) -> None:
         notes = scope.get("state", {})
         job_id = scope.get("path_params", {}).get("job_id") if status < 400 else None
         extra = {"job_id": notes.get("job_id", job_id), "owner": notes.get("owner")}
-        log.info(
-            "%s %s %d", method, route, status, extra=extra | {"milliseconds": round(seconds * 1000)}
-        )
+        extra |= {"milliseconds": round(seconds * 1000), "cause": notes.get("cause")}
+        log.info("%s %s %d", method, route, status, extra=extra)

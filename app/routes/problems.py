@@ -10,7 +10,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from app.database import UNAVAILABLE
-from app.errors import Invalid, Problem
+from app.errors import Invalid, Problem, first_line
 from app.storage import StorageUnavailable
 from trainers.errors import is_disk_full
 
@@ -57,6 +57,8 @@ def _translate(error: Exception) -> Problem:
 def handle_problems(app: FastAPI) -> None:
     async def handle(request: Request, error: Exception) -> Response:
         response = problem_response(_translate(error), getattr(error, "headers", None))
+        if response.status_code >= 500:
+            request.state.cause = first_line(error)
         size = int(request.headers.get("content-length", 0))
         if size > LONG_UPLOAD_BYTES or response.status_code == 413:
             # Many clients read an answer only when they have sent all, or can send no more.
