@@ -15,7 +15,7 @@ from sqlalchemy.orm import Session
 
 from app.database import UNAVAILABLE, Database
 from app.errors import Problem
-from app.schemas.events import EndEvent
+from app.schemas.events import EndEvent, EventData, LogEvent
 from app.services.events import Encoded, encode, read_events
 from app.services.logs import read_log
 from app.services.status import get_job
@@ -25,7 +25,7 @@ log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 POLL_SECONDS = 0.04
-PING_SECONDS = 15
+PING, PING_SECONDS = ": ping\n\n", 15
 RETRY_SECONDS = 0.5
 #: Between looks for tokens that this server, or another, has revoked.
 REVOCATION_SECONDS = 0.5
@@ -173,7 +173,7 @@ class Streams:
             if not feed.followers:
                 del self._feeds[job.id]
 
-    async def events(self, job: Job, after: int) -> AsyncIterator[bytes]:
+    async def events(self, job: Job, after: int) -> AsyncIterator[str | bytes]:
         cursor = min(after, job.event_count)
         with self._following(job) as feed:
             while not self._closing:
@@ -189,14 +189,15 @@ class Streams:
                         cursor = batch.last
                         yield batch.content
                 elif seen.end:
-                    yield encode(seen.end.type, seen.end.model_dump_json()).encode()
+                    yield _encode(seen.end)
                     return
                 else:
                     await feed.changed.wait()
                     if feed.seen.event_count == cursor and not feed.seen.end and not self._closing:
-                        yield b": ping\n\n"
+                        yield PING
 
     async def log(self, job: Job, start: int, *, follow: bool) -> AsyncIterator[str]:
+        """In pieces, which are empty while there is no news."""
         with self._following(job) as feed:
             while not self._closing:
                 if start < (feed.seen if follow else job).log_size:
@@ -209,12 +210,28 @@ class Streams:
                     return
                 else:
                     await feed.changed.wait()
+                    yield ""
+
+    async def log_events(self, job: Job, start: int) -> AsyncIterator[str]:
+        """Unlike plain text, these have room for pings, and say where to go on after a cut."""
+        start = min(start, job.log_size)
+        with self._following(job) as feed:
+            yield f"id: {start}\n{_encode(LogEvent(text=''))}"
+            async for text in self.log(job, start, follow=True):
+                start += len(text)
+                yield f"id: {start}\n{_encode(LogEvent(text=text))}" if text else PING
+            if feed.seen.end and not self._closing:
+                yield _encode(feed.seen.end)
 
     async def wait_until_idle(self, job: Job, seconds: float) -> None:
         with self._following(job) as feed, suppress(TimeoutError):
             async with asyncio.timeout(seconds):
                 while feed.seen.status in ("queued", "running") and not self._closing:
                     await feed.changed.wait()
+
+
+def _encode(event: EventData) -> str:
+    return encode(event.type, event.model_dump_json())
 
 
 def _find_revoked(session: Session, digests: set[str]) -> set[str]:

@@ -44,10 +44,13 @@ EVENT_STREAM = {
     }
 }
 CSV = {"text/csv": {"example": "name,step,value,time\ntrain/loss,50,2.31,1798880400.1\n"}}
+LOG = {"text/plain": {"example": "12:00:01 step 50/2000  loss 2.31\n"}}
 
 LastEventId = Annotated[int, Header(ge=0, lt=2**31, description="Go on after this event.")]
 Which = Annotated[
-    Annotated[str, Field(pattern="^(best|last|[0-9]{1,9})$")], expecting("best, last or a step")
+    Annotated[str, Field(pattern="^(best|last|[0-9]{1,9})$")],
+    expecting("best, last or a step"),
+    Query(description="`best`, `last` or a step."),
 ]
 
 
@@ -68,12 +71,14 @@ def read_metrics(
     server: Server,
     job_id: JobId,
     name: Annotated[list[Label], Query(default_factory=list, description="Default: every series.")],
-    after_step: Annotated[int | None, Query(ge=0, lt=2**31)] = None,
+    after_step: Annotated[
+        int | None, Query(ge=0, lt=2**31, description="Only later steps.")
+    ] = None,
     until_step: Annotated[
         int, Query(ge=0, lt=2**31, description="The last step to give.")
     ] = MAX_STEPS,
     max_points: Annotated[int, Query(ge=0, description="For each series; 0 gives all.")] = 1000,
-    format: Literal["json", "csv"] = "json",
+    format: Annotated[Literal["json", "csv"], Query(description="csv has a row a point.")] = "json",
     follow: Annotated[bool, Query(description="Answer with the job's event stream.")] = False,
     last_event_id: LastEventId = 0,
 ) -> MetricsView | Response:
@@ -97,21 +102,26 @@ def read_metrics(
     )
 
 
-@router.get(
-    "/logs",
-    response_class=Response,
-    responses={200: {"content": {"text/plain": {"example": "12:00:01 step 50/2000  loss 2.31\n"}}}},
-)
+@router.get("/logs", response_class=Response, responses={200: {"content": LOG | EVENT_STREAM}})
 def read_log(
     server: Server,
     job_id: JobId,
     tail: Annotated[int | None, Query(ge=0, description="Only this many last lines.")] = None,
     follow: Annotated[bool, Query(description="Keep sending until the job ends.")] = False,
+    format: Annotated[
+        Literal["text", "events"], Query(description="Events follow, with pings and ids.")
+    ] = "text",
+    last_event_id: Annotated[
+        int | None, Header(ge=0, lt=2**31, description="Go on after this event, whatever `tail`.")
+    ] = None,
 ) -> Response:
     """What the job printed, over all of its attempts."""
     with server.database.read() as session:
         job = get_job(session, job_id)
         start = 0 if tail is None else logs.start_of_tail(session, job, tail)
+    if format == "events":
+        start = start if last_event_id is None else last_event_id
+        return Following(server.streams.log_events(job, start), "text/event-stream")
     return Following(server.streams.log(job, start, follow=follow), "text/plain")
 
 
@@ -156,8 +166,8 @@ def list_artifacts(
     server: Server,
     job: FoundJob,
     prefix: Annotated[Line | None, Query(description="Only paths that start so.")] = None,
-    cursor: Line | None = None,
-    limit: Annotated[int, Query(ge=1, le=10_000)] = 1000,
+    cursor: Annotated[Line | None, Query(description="An earlier answer's `next`.")] = None,
+    limit: Annotated[int, Query(ge=1, le=10_000, description="The most on one page.")] = 1000,
 ) -> Page[ArtifactView]:
     """The data report, previews, predictions and TensorBoard files, by path."""
     with server.database.read() as session:

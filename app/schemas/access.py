@@ -19,8 +19,8 @@ class TokenRequest(StrictModel):
         json_schema_extra={"examples": [{"name": "vision-ci", "role": "member", "max_devices": 4}]}
     )
 
-    name: Name
-    role: Role = "member"
+    name: Name = Field(description="To list and revoke it by.")
+    role: Role = Field("member", description="A viewer reads; a member also changes its own.")
     owner: Name | None = Field(None, description="Whose its jobs and uploads are; default `name`.")
     max_priority: Priority | None = Field(None, description="Default: 0, but any for an admin.")
     max_devices: int | None = Field(
@@ -55,7 +55,7 @@ class Identity(Answer):
 
 
 class SignInRequest(StrictModel):
-    code: Line
+    code: Line = Field(description="What follows `#code=` in the link.")
 
 
 class SignedIn(Answer):
@@ -69,7 +69,9 @@ class WebhookRequest(StrictModel):
         }
     )
 
-    url: Annotated[HttpUrl, UrlConstraints(max_length=2000)]
+    url: Annotated[HttpUrl, UrlConstraints(max_length=2000)] = Field(
+        description="Where messages are POSTed."
+    )
     statuses: list[Status] = Field([], max_length=20, description="What to tell of; default all.")
 
 

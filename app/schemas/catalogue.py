@@ -34,7 +34,7 @@ class DatasetRequest(StrictModel):
         }
     )
 
-    name: Name
+    name: Name = Field(description="What jobs give as their `dataset`.")
     path: Line | None = Field(None, description="A folder that the server and workers can read.")
     sample: Line | None = Field(None, description="Or a trainer to generate sample data for.")
     follow_links: bool = Field(False, description="Let members use a folder whose links lead out.")
@@ -60,7 +60,7 @@ class ModelRequest(StrictModel):
         json_schema_extra={"examples": [{"name": "receipts-v1", "weights": "3f9c2ab71d04"}]}
     )
 
-    name: ModelName
+    name: ModelName = Field(description="What jobs give as their `weights`.")
     weights: Line = Field(description="A job's id, alone or with `@best`, `@last` or `@<step>`.")
 
 

@@ -57,6 +57,13 @@ class NoticeEvent(EventData):
     message: str
 
 
+class LogEvent(EventData):
+    """Only in the log's own stream, where an event's id is the log's length after it."""
+
+    type: ClassVar[str] = "log"
+    text: str
+
+
 class EndEvent(EventData):
     """The stream closes after it."""
 

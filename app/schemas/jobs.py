@@ -10,7 +10,8 @@ from trainers.config import Kind
 from trainers.strict import Line, StrictModel, expecting
 
 Label = Annotated[Line, Field(max_length=200)]
-Tags = Annotated[list[Label], Field(max_length=50)]
+Title = Annotated[Label | None, Field(description="For people; it need not be unique.")]
+Tags = Annotated[list[Label], Field(max_length=50, description="To find the job by.")]
 Priority = Annotated[int, Field(ge=-1000, le=1000, description="A higher one goes first.")]
 Timeout = Annotated[float, Field(gt=0, description="Counts running time, over all attempts.")]
 Devices = Annotated[
@@ -20,6 +21,8 @@ Devices = Annotated[
 
 
 class Resources(StrictModel):
+    """Where a job runs."""
+
     device: Literal["auto", "cuda", "cpu"] = Field(
         "auto", description="auto takes a GPU if a worker with the trainer has one."
     )
@@ -50,7 +53,7 @@ class JobRequest(StrictModel):
         }
     )
 
-    kind: Kind = "train"
+    kind: Kind = Field("train", description="All but `train` need `weights`.")
     trainer: Label | None = Field(None, description="Taken from `weights` when left out.")
     dataset: Line | None = Field(None, description="A registered name, or an absolute path.")
     preset: Label | None = Field(None, description="A recipe that the trainer lists.")
@@ -60,7 +63,7 @@ class JobRequest(StrictModel):
         description="A model's name, or a job's id, alone or with `@best`, `@last` or `@<step>`.",
     )
     resources: Resources = Resources()
-    name: Label | None = None
+    name: Title = None
     tags: Tags = []
     priority: Priority = 0
     max_retries: int = Field(3, ge=0, le=1000, description="For crashes in a row without progress.")
@@ -70,7 +73,7 @@ class JobRequest(StrictModel):
 class JobChanges(StrictModel):
     model_config = ConfigDict(json_schema_extra={"examples": [{"name": "baseline", "priority": 5}]})
 
-    name: Label | None = None
+    name: Title = None
     tags: Tags = []
     priority: Priority = 0
 

@@ -47,7 +47,9 @@ class Prediction(Answer):
 
 
 class LinksRequest(StrictModel):
-    expires_seconds: int = Field(3600, ge=1, le=7 * 24 * 3600, examples=[600])
+    expires_seconds: int = Field(
+        3600, ge=1, le=7 * 24 * 3600, description="How long the links work.", examples=[600]
+    )
 
 
 class Links(Answer):

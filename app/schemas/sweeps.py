@@ -6,7 +6,7 @@ from typing import Annotated, Any, Self
 from pydantic import BeforeValidator, ConfigDict, Field, computed_field, model_validator
 
 from app.schemas.common import Answer, Time
-from app.schemas.jobs import Failure, JobRequest, Label
+from app.schemas.jobs import Failure, JobRequest, Label, Title
 from app.tables import Goal, Sampler, SweepStatus, TrialStatus
 from trainers.strict import StrictModel
 
@@ -21,9 +21,11 @@ AnyCase = BeforeValidator(lambda given: given.lower() if isinstance(given, str) 
 class Dimension(StrictModel):
     """The values that one key takes: `choices`, or a range with both of its ends."""
 
-    choices: list[Any] | None = Field(None, min_length=1, max_length=MAX_CHOICES)
-    low: End | None = None
-    high: End | None = None
+    choices: list[Any] | None = Field(
+        None, min_length=1, max_length=MAX_CHOICES, description="The values to choose among."
+    )
+    low: End | None = Field(None, description="A range's least value.")
+    high: End | None = Field(None, description="A range's greatest value.")
     log: bool = Field(False, description="Give each order of magnitude the same chance.")
     integer: bool = Field(
         False, description="Whole numbers only; set where the key takes no other."
@@ -80,12 +82,14 @@ class SweepRequest(StrictModel):
     )
     metric: Label | None = Field(None, description="Default: the trainer's main validation score.")
     goal: Annotated[Goal | None, AnyCase] = Field(None, description="Default: the trainer's.")
-    sampler: Annotated[Sampler, AnyCase] = "tpe"
+    sampler: Annotated[Sampler, AnyCase] = Field(
+        "tpe", description="tpe learns from earlier trials; grid runs every combination."
+    )
     trials: int | None = Field(None, ge=1, le=MAX_TRIALS, description="Default: 12, or the grid.")
     parallel: int = Field(1, ge=1, le=256, description="Trials queued or running at a time.")
     prune: bool = Field(True, description="Stop weak trials early. A grid never does.")
     seed: int | None = Field(None, ge=0, lt=2**31, description="The sampler's; default a new one.")
-    name: Label | None = None
+    name: Title = None
 
     @model_validator(mode="after")
     def _check_space(self) -> Self:

@@ -44,13 +44,13 @@ ORDERS: dict[str, tuple[Any, Any]] = {
 class JobFilter(BaseModel):
     status: list[Status] = Field([], description="Any of these.")
     kind: list[Kind] = Field([], description="Any of these.")
-    trainer: Label | None = None
+    trainer: Label | None = Field(None, description="Only this trainer's.")
     tag: list[Label] = Field([], max_length=50, description="All of these.")
-    owner: Label | None = None
+    owner: Label | None = Field(None, description="Only this owner's.")
     q: Label | None = Field(None, description="Part of the id, name or dataset, in any case.")
     sort: Sort = Field("-created", description="A minus puts the greatest, or the best, first.")
     cursor: str | None = Field(None, description="An earlier answer's `next`.")
-    limit: int = Field(50, ge=1, le=1000)
+    limit: int = Field(50, ge=1, le=1000, description="The most on one page.")
 
 
 class Place(FunctionElement[int]):

@@ -1,16 +1,15 @@
 """A job's metrics, events, log and files."""
 
 import math
-import re
 from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Literal
 
-from traindock import following
 from traindock.client.base import Base, JobLike, PathLike, id_of, ignore, listed
 from traindock.connection import route
 from traindock.downloads import Download, inside
+from traindock.following import follow
 from traindock.types import Artifact, Checkpoint, Event, OnProgress, Row
 
 
@@ -47,7 +46,7 @@ class Outputs(Base):
 
     def events(self, job: JobLike, *, after: int = 0) -> Iterator[Event]:
         """Each of the job's events once, up to and with `end`."""
-        return following.follow_events(self._connection, id_of(job), after)
+        return follow(self._connection, route("jobs", id_of(job), "events"), after)
 
     def log(self, job: JobLike, *, tail: int | None = None) -> str:
         """What the job has printed, or its last lines."""
@@ -57,10 +56,9 @@ class Outputs(Base):
 
     def follow_log(self, job: JobLike, *, tail: int | None = None) -> Iterator[str]:
         """The log in pieces as it grows, until the job ends."""
-        so_far = self.log(job)
-        lines = re.findall(r".*\n|.+", so_far)
-        yield "".join(lines[0 if tail is None else max(0, len(lines) - tail) :])
-        yield from following.follow_log(self._connection, id_of(job), len(so_far))
+        path = route("jobs", id_of(job), "logs")
+        events = follow(self._connection, path, None, format="events", tail=tail)
+        return (event["text"] for event in events if event.get("text"))
 
     def checkpoints(self, job: JobLike) -> list[Checkpoint]:
         return list(self._pages(route("jobs", id_of(job), "checkpoints")))

@@ -22,9 +22,9 @@ from app.tables import Job, Sweep, SweepStatus, Trial
 
 class SweepFilter(BaseModel):
     status: list[SweepStatus] = Field([], description="Any of these.")
-    owner: Label | None = None
+    owner: Label | None = Field(None, description="Only this owner's.")
     cursor: int | None = Field(None, ge=0, lt=2**31, description="An earlier answer's `next`.")
-    limit: int = Field(50, ge=1, le=200)
+    limit: int = Field(50, ge=1, le=200, description="The most on one page.")
 
 
 def list_sweeps(session: Session, wanted: SweepFilter) -> Page[SweepSummary]:
