@@ -24,7 +24,7 @@ def follow(connection: Connection, path: str, after: int | None, **params: Any) 
         ):
             outage.end()
             for fields in _messages(response.iter_bytes()):
-                after = int(fields.get("id", after))
+                after = int(fields["id"]) if "id" in fields else after
                 event = {"type": fields["event"], "id": after} | json.loads(fields["data"])
                 yield event
                 if event["type"] == "end":

@@ -2,12 +2,11 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import cached_property
 from itertools import takewhile
 from typing import Any
 
-from sqlalchemy import ColumnElement, Row, select
+from sqlalchemy import Row, bindparam, select
 from sqlalchemy.orm import Session
 
 from app.database import now
@@ -19,13 +18,22 @@ from trainers.extras import INSTALL_ONNX
 NOUNS = {"cuda": "GPU", "cpu": "CPU slot", "spare": "spare CPU slot"}
 #: All that placing a job needs of it.
 DEMAND = Job.id, Job.number, Job.priority, Job.owner, Job.kind, Job.resources, Job.instant
-QUEUE_ORDER = Job.priority.desc(), Job.number
+# Every look for work asks these, and building a query costs more than running it.
+READY = (
+    select(*DEMAND, Job.trainer, Job.not_before, Job.device_cap)
+    .where(Job.status == "queued", Job.not_before <= bindparam("time"))
+    .where(~Job.needs.any(Need.awaited))
+    .order_by(Job.priority.desc(), Job.number)
+)
+RUNNING = (
+    select(*DEMAND, Job.stopping)
+    .add_columns(Attempt.seats, Attempt.device_type, Attempt.started_at, Attempt.yielding)
+    .join(Job.attempts)
+    .where(Attempt.lease_until.is_not(None))
+)
+ALIVE = select(Worker).where(Worker.alive_until > bindparam("time")).order_by(Worker.name)
 JOBS_EXPLAINED = 200
 JobRow = Row[*tuple[Any, ...]]
-
-
-def is_ready(time: float) -> ColumnElement[bool]:
-    return (Job.status == "queued") & (Job.not_before <= time) & ~Job.needs.any(Need.awaited)
 
 
 def preempted_by(job_id: str) -> str:
@@ -61,48 +69,58 @@ def demand_of(job: Job | JobRow, kind: DeviceType, since: float) -> Demand:
     )
 
 
+class Pool:
+    """The workers for jobs of one trainer. A plan asks about them for each job in the queue."""
+
+    def __init__(
+        self, workers: Sequence[Worker], trainer: str, name: str | None, exports: bool
+    ) -> None:
+        self.named = [w for w in workers if name in (None, w.name) and (w.onnx or not exports)]
+        since = {worker: _since(worker, trainer) for worker in self.named}
+        having = [worker for worker in self.named if trainer in worker.trainers]
+        newest = max((since[worker] for worker in having if _takes_jobs(worker)), default=0)
+        #: Those that have the trainer; where a plugin's versions differ, its newest.
+        self.able = [worker for worker in having if since[worker] >= newest]
+        with_it = [worker for worker in self.named if since[worker] or trainer in worker.trainers]
+        #: An `auto` job waits for a busy GPU, since a CPU would take it far longer.
+        self.auto: DeviceType = "cuda" if any(_has(each, "cuda") for each in with_it) else "cpu"
+        if exports and any(_has(each, "cpu") for each in with_it):
+            self.auto = "cpu"  # It makes no use of a GPU.
+        self._sizes: dict[tuple[DeviceType, bool], list[tuple[Worker, int]]] = {}
+
+    def sizes(self, demand: Demand) -> list[tuple[Worker, int]]:
+        """Those that take jobs, each with its number of devices that would do."""
+        key = demand.type, demand.can_use(demand.type, mig=True)
+        if key not in self._sizes:
+            taking = filter(_takes_jobs, self.able)
+            self._sizes[key] = [(worker, _count_usable(worker, demand)) for worker in taking]
+        return self._sizes[key]
+
+
 class Fleet:
     def __init__(self, session: Session) -> None:
         self._session, self.time = session, now(session)
-        alive = select(Worker).where(Worker.alive_until > self.time).order_by(Worker.name)
-        self.workers = session.scalars(alive).all()
+        self.workers = session.scalars(ALIVE, {"time": self.time}).all()
+        self._pools: dict[tuple[str, str | None, bool], Pool] = {}
 
     @cached_property
     def running(self) -> Sequence[JobRow]:
         """Each running job with its attempt."""
-        attempt = Attempt.seats, Attempt.device_type, Attempt.started_at, Attempt.yielding
-        query = select(*DEMAND, Job.stopping, *attempt).join(Job.attempts)
-        return self._session.execute(query.where(Attempt.lease_until.is_not(None))).all()
+        return self._session.execute(RUNNING).all()
 
-    def _named(self, job: Job | JobRow) -> list[Worker]:
-        named = [each for each in self.workers if job.resources["worker"] in (None, each.name)]
-        return [worker for worker in named if worker.onnx or job.kind != "export"]
-
-    def _able(self, job: Job | JobRow) -> list[Worker]:
-        """Those that have the job's trainer; where a plugin's versions differ, its newest."""
-        having = [worker for worker in self._named(job) if job.trainer in worker.trainers]
-        staying = [worker for worker in having if not (worker.draining or worker.closing)]
-        newest = max((_since(worker, job.trainer) for worker in staying), default=0)
-        return [worker for worker in having if _since(worker, job.trainer) >= newest]
+    def _pool(self, job: Job | JobRow) -> Pool:
+        key = job.trainer, job.resources["worker"], job.kind == "export"
+        if key not in self._pools:
+            self._pools[key] = Pool(self.workers, *key)
+        return self._pools[key]
 
     def demand(self, job: Job | JobRow) -> Demand:
-        """An `auto` job waits for a busy GPU, since a CPU would take it far longer."""
         kind = job.resources["device"]
-        if kind == "auto":
-            having = [each for each in self._named(job) if _has_or_loads(each, job.trainer)]
-            kind = "cuda" if any(_has(each, "cuda") for each in having) else "cpu"
-            if job.kind == "export" and any(_has(each, "cpu") for each in having):
-                kind = "cpu"  # It makes no use of a GPU.
-        return demand_of(job, kind, job.not_before)
+        return demand_of(job, self._pool(job).auto if kind == "auto" else kind, job.not_before)
 
     def candidates(self, job: Job | JobRow, demand: Demand) -> list[Worker]:
         """The workers that could run a node of the job if they were empty."""
-        return [
-            worker
-            for worker in self._able(job)
-            if not (worker.draining or worker.closing)
-            and _count_usable(worker, demand) >= demand.devices
-        ]
+        return [worker for worker, size in self._pool(job).sizes(demand) if size >= demand.devices]
 
     def explain_wait(self, job: Job) -> str:
         if awaited := next((need for need in job.needs if need.awaited), None):
@@ -110,7 +128,8 @@ class Fleet:
         if job.not_before > self.time:
             seconds = job.not_before - self.time
             return f"retry {job.retries} of {job.max_retries}, in {seconds:.0f} s"
-        demand = replace(self.demand(job), type="spare") if may_use_spare(job) else self.demand(job)
+        demand = self.demand(job)
+        demand = demand._replace(type="spare") if may_use_spare(job) else demand
         candidates = self.candidates(job, demand)
         if len(candidates) < demand.nodes:
             return self._explain_lack(job, demand)
@@ -125,10 +144,8 @@ class Fleet:
     @cached_property
     def _capped(self) -> Sequence[JobRow]:
         """The first of the queued jobs that have a cap."""
-        query = select(*DEMAND, Job.trainer, Job.not_before, Job.device_cap).where(
-            Job.device_cap > 0, is_ready(self.time)
-        )
-        return self._session.execute(query.order_by(*QUEUE_ORDER).limit(JOBS_EXPLAINED)).all()
+        query = READY.where(Job.device_cap > 0).limit(JOBS_EXPLAINED)
+        return self._session.execute(query, {"time": self.time}).all()
 
     def _explain_cap(self, job: Job, cap: int, demand: Demand) -> str | None:
         own = (each for each in self.running if each.owner == job.owner)
@@ -141,13 +158,13 @@ class Fleet:
         return None
 
     def _explain_lack(self, job: Job, demand: Demand) -> str:
-        workers, name = self._named(job), job.resources["worker"]
+        workers, name = self._pool(job).named, job.resources["worker"]
         if not workers and job.kind == "export" and not all(each.onnx for each in self.workers):
             return f"a worker that can export; run {INSTALL_ONNX} on one, and restart it"
         if not workers:
             absent = f"the worker {name!r}, which is not running"
             return absent if name else "a worker; none is running"
-        able = self._able(job)
+        able = self._pool(job).able
         sizes = [_count_usable(worker, demand) for worker in able]
         if not sizes:
             return f"a worker that has the trainer {job.trainer}{broken_plugins(workers)}"
@@ -164,8 +181,8 @@ class Fleet:
         return "a worker that is not being drained"
 
 
-def _has_or_loads(worker: Worker, trainer: str) -> bool:
-    return trainer in worker.trainers or bool(_since(worker, trainer))
+def _takes_jobs(worker: Worker) -> bool:
+    return not (worker.draining or worker.closing)
 
 
 def _since(worker: Worker, trainer: str) -> float:

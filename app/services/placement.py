@@ -8,14 +8,14 @@ import math
 from collections import defaultdict
 from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from operator import attrgetter
+from typing import Literal, NamedTuple
 
 #: Each worker has one spare CPU slot, only for predictions that someone waits for.
 DeviceType = Literal["cuda", "cpu", "spare"]
 
 
-@dataclass(frozen=True)
-class Demand:
+class Demand(NamedTuple):
     """What a job asks for, and its place in the queue."""
 
     job_id: str
@@ -64,10 +64,7 @@ class Slot:
     type: DeviceType
     mig: bool
     bookings: list[Booking] = field(default_factory=list)
-
-    @property
-    def room(self) -> float:
-        return 1 - sum(each.demand.share for each in self.bookings)
+    room: float = 1
 
 
 @dataclass(frozen=True)
@@ -114,6 +111,7 @@ class Board:
         for worker_id, name in places:
             if slot := self._slots[worker_id].get(name):
                 slot.bookings.append(booking)
+                slot.room -= booking.demand.share
 
     def offer(self, demand: Demand, worker_ids: Sequence[str], preferred: str) -> Offer | None:
         """The cheapest room on these workers. Among equal free ones, `preferred` comes first."""
@@ -135,6 +133,9 @@ class Board:
 
     def _on_worker(self, demand: Demand, worker_id: str) -> Offer | None:
         slots = [s for s in self._slots[worker_id].values() if demand.can_use(s.type, mig=s.mig)]
+        free = sorted((s for s in slots if s.room >= demand.share), key=attrgetter("room"))
+        if len(free) >= demand.devices:
+            return Offer(free[: demand.devices], [])
 
         def cheapest(victims: Container[str] | None) -> Offer | None:
             found = filter(None, (_in_slot(demand, slot, victims) for slot in slots))

@@ -5,25 +5,17 @@ of one lock books devices, so none is booked twice and a job gets all of its nod
 """
 
 from collections import defaultdict
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import cached_property
 
-from sqlalchemy import String, cast, func, select
-from sqlalchemy.orm import Session, selectinload
+from sqlalchemy import String, bindparam, cast, exc, select
+from sqlalchemy.orm import Session, joinedload
 
 from app.database import AdvisoryLock, Database, now
 from app.services.attempts import ask_to_yield
-from app.services.fleet import (
-    DEMAND,
-    QUEUE_ORDER,
-    Fleet,
-    JobRow,
-    demand_of,
-    is_ready,
-    may_use_spare,
-    preempted_by,
-)
+from app.services.fleet import READY, Fleet, JobRow, demand_of, may_use_spare, preempted_by
 from app.services.placement import Board, Booking, Demand, Offer, Slot
 from app.services.status import set_status
 from app.tables import Attempt, Job, Worker
@@ -35,6 +27,20 @@ STARTS_FORESEEN = 64
 SHAPE = (
     Job.trainer + " " + Job.owner + " " + cast(Job.resources, String) + cast(Job.instant, String)
 )
+QUEUE = READY.add_columns(SHAPE.label("shape")).limit(QUEUE_PAGE)
+STILL_QUEUED = (
+    select(Job)
+    .where(Job.id == bindparam("id"), Job.status == "queued")
+    .options(joinedload(Job.needs), joinedload(Job.attempts))
+    .with_for_update(of=Job, skip_locked=True, key_share=True)
+)
+#: Waiting for it is cheaper than planning again. The wait is short, since a frozen holder must not
+#: keep others from renewing their leases.
+TAKE_LOCK = (
+    "SELECT set_config('lock_timeout', '200ms', true), "
+    f"pg_advisory_xact_lock({AdvisoryLock.SCHEDULING})"
+)
+LOCK_TIMED_OUT = "55P03"
 
 
 class Contended(Exception):
@@ -46,6 +52,8 @@ class Move:
     job: JobRow
     demand: Demand
     offer: Offer
+    #: All that are alive.
+    workers: Sequence[Worker]
 
 
 def claim(database: Database, worker_id: str, lease_seconds: float) -> tuple[Job, Attempt] | None:
@@ -53,16 +61,26 @@ def claim(database: Database, worker_id: str, lease_seconds: float) -> tuple[Job
     with database.read() as session:  # Most looks find nothing, and need no lock.
         if next_move(session, worker_id) is None:
             return None
-    with database.write() as session:
-        lock = select(func.pg_try_advisory_xact_lock(AdvisoryLock.SCHEDULING.value))
-        if not database.file and not session.scalar(lock):
-            raise Contended
+    with _booking(database) as session:
         move = next_move(session, worker_id)
         if move and not move.offer.in_the_way:
             return _start(session, move, worker_id, lease_seconds)
         if move:
             ask_to_yield(session, move.offer.victims, preempted_by(move.job.id))
         return None
+
+
+@contextmanager
+def _booking(database: Database) -> Iterator[Session]:
+    try:
+        with database.write() as session:
+            if not database.file:
+                session.connection().exec_driver_sql(TAKE_LOCK)
+            yield session
+    except exc.OperationalError as error:
+        if getattr(error.orig, "sqlstate", None) == LOCK_TIMED_OUT:
+            raise Contended from None
+        raise
 
 
 def next_move(session: Session, worker_id: str) -> Move | None:
@@ -113,8 +131,8 @@ class Plan:
         demand = self._fleet.demand(job)
         offer = self._offer(job, demand)
         if may_use_spare(job) and (offer is None or offer.in_the_way):
-            offer = self._offer(job, demand := replace(demand, type="spare"))
-        return Move(job, demand, offer) if offer else None
+            offer = self._offer(job, demand := demand._replace(type="spare"))
+        return Move(job, demand, offer, self._fleet.workers) if offer else None
 
     def _offer(self, job: JobRow, demand: Demand) -> Offer | None:
         candidates = [worker.id for worker in self._fleet.candidates(job, demand)]
@@ -130,39 +148,28 @@ class Plan:
 
 def _queue(session: Session, blocked: set[str]) -> Iterator[JobRow]:
     """The jobs that could start, in order, less the shapes that become blocked meanwhile."""
-    ready = (
-        select(*DEMAND, Job.trainer, Job.not_before, Job.device_cap, SHAPE.label("shape"))
-        .where(is_ready(now(session)))
-        .order_by(*QUEUE_ORDER)
-        .limit(QUEUE_PAGE)
-    )
-    query = ready
-    while page := session.execute(query).all():
+    query, time = QUEUE, now(session)
+    while page := session.connection().execute(query, {"time": time}).all():
         yield from (job for job in page if job.shape not in blocked)
         if len(page) < QUEUE_PAGE:
             return
         last = page[-1]
         later = (Job.priority == last.priority) & (Job.number > last.number)
-        query = ready.where(later | (Job.priority < last.priority), SHAPE.not_in(blocked))
+        query = QUEUE.where(later | (Job.priority < last.priority), SHAPE.not_in(blocked))
 
 
 def _start(
     session: Session, move: Move, worker_id: str, lease_seconds: float
 ) -> tuple[Job, Attempt]:
-    job = session.scalar(
-        select(Job)
-        .where(Job.id == move.job.id, Job.status == "queued")
-        .options(selectinload(Job.needs))
-        .with_for_update(skip_locked=True, key_share=True)
-    )
+    job = session.scalars(STILL_QUEUED, {"id": move.job.id}).unique().first()
     if job is None or (job.resources, job.not_before) != (move.job.resources, move.job.not_before):
         raise Contended
-    devices = defaultdict(list)
+    devices, workers = defaultdict(list), {worker.id: worker for worker in move.workers}
     for slot in move.offer.slots:
         devices[slot.worker_id].append(slot.name)
     seats = [
         {"worker_id": w.id, "worker": w.name, "address": w.address, "devices": devices[w.id]}
-        for w in (session.get_one(Worker, each) for each in devices)
+        for w in (workers[each] for each in devices)
     ]
     time = now(session)
     attempt = Attempt(

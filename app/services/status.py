@@ -1,6 +1,6 @@
 """The one place where a job's status changes."""
 
-from sqlalchemy import select
+from sqlalchemy import bindparam, select
 from sqlalchemy.orm import Session
 
 from app.database import now
@@ -13,12 +13,19 @@ from app.services.sweeps.figures import note_status
 from app.services.webhooks import tell_status
 from app.tables import FINAL, Job, Need, Status
 
+JOB = select(Job).where(Job.id == bindparam("id"))
+LOCKED_JOB = JOB.with_for_update(key_share=True).execution_options(populate_existing=True)
+WAITING_JOBS = (
+    select(Job)
+    .where(Job.id.in_(select(Need.job_id).where(Need.source_id == bindparam("id"), Need.awaited)))
+    .where(Job.status.not_in(FINAL))
+    .order_by(Job.number)
+    .with_for_update(key_share=True)
+)
+
 
 def find_job(session: Session, job_id: str, *, lock: bool = False) -> Job | None:
-    query = select(Job).where(Job.id == job_id)
-    if lock:
-        query = query.with_for_update(key_share=True).execution_options(populate_existing=True)
-    return session.scalar(query)
+    return session.scalar(LOCKED_JOB if lock else JOB, {"id": job_id})
 
 
 def get_job(session: Session, job_id: str, *, lock: bool = False) -> Job:
@@ -57,11 +64,7 @@ def wanted_checkpoint(weights: str) -> str:
 
 
 def _release_waiting_jobs(session: Session, source: Job) -> None:
-    waiting = select(Job).where(
-        Job.id.in_(select(Need.job_id).where(Need.source_id == source.id, Need.awaited)),
-        Job.status.not_in(FINAL),
-    )
-    for job in session.scalars(waiting.order_by(Job.number).with_for_update(key_share=True)).all():
+    for job in session.scalars(WAITING_JOBS, {"id": source.id}).all():
         for need in job.needs:
             if need.source_id != source.id or not need.awaited or job.status in FINAL:
                 continue

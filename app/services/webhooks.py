@@ -16,6 +16,8 @@ from app.tables import Delivery, Job, Webhook
 #: After each failed try; about three days in all.
 RETRY_SECONDS = 1, 5, 30, 300, 1800, 2 * 3600, 5 * 3600, 14 * 3600, 24 * 3600, 24 * 3600
 TOLD = "id", "name", "owner", "kind", "trainer", "status", "result", "error", "sweep"
+#: The lock keeps a webhook's deletion from failing the job's transaction.
+LISTENING = select(Webhook.id, Webhook.statuses).with_for_update(read=True, key_share=True)
 
 
 def create_webhook(session: Session, request: WebhookRequest) -> NewWebhook:
@@ -44,9 +46,7 @@ def delete_webhook(session: Session, webhook_id: str) -> None:
 def tell_status(session: Session, job: Job, reason: str | None) -> None:
     # A sweep's routine stops are not what those who ask for pauses or cancellations mean.
     what = job.standing or job.status
-    # The lock keeps a webhook's deletion from failing the job's transaction.
-    webhooks = select(Webhook.id, Webhook.statuses).with_for_update(read=True, key_share=True)
-    for webhook_id, statuses in session.execute(webhooks).all():
+    for webhook_id, statuses in session.execute(LISTENING).all():
         if not statuses or what in statuses:
             time = now(session)
             body = {

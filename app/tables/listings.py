@@ -7,7 +7,7 @@ filters and order is quick without an index of its own.
 import unicodedata
 from typing import Any
 
-from sqlalchemy import Connection, ForeignKey, String, event, insert, inspect, update
+from sqlalchemy import Connection, ForeignKey, String, bindparam, event, insert, inspect, update
 from sqlalchemy.orm import Mapped, mapped_column
 
 from app.tables.base import Table
@@ -48,8 +48,15 @@ def as_lines(*texts: str | None) -> str:
     return "\n".join(["", *filter(None, texts), ""])
 
 
+CHANGE = update(Listing).where(Listing.number == bindparam("job"))
+
+
+def _copied(job: Job) -> dict[str, Any]:
+    return {name: getattr(job, name) for name in COPIED}
+
+
 def describe(job: Job) -> dict[str, Any]:
-    return {name: getattr(job, name) for name in COPIED} | {
+    return _copied(job) | {
         "name": job.name and fold(job.name),
         "words": fold(as_lines(job.id, job.name, job.dataset)),
         "tags": as_lines(*job.tags),
@@ -64,5 +71,7 @@ def _add(_mapper: object, connection: Connection, job: Job) -> None:
 @event.listens_for(Job, "after_update")
 def _change(_mapper: object, connection: Connection, job: Job) -> None:
     fields = inspect(job).attrs
-    if any(fields[name].history.has_changes() for name in (*COPIED, "name", "dataset", "tag_rows")):
-        connection.execute(update(Listing).where(Listing.number == job.number), describe(job))
+    if any(fields[name].history.has_changes() for name in ("name", "dataset", "tag_rows")):
+        connection.execute(CHANGE, describe(job) | {"job": job.number})
+    elif any(fields[name].history.has_changes() for name in COPIED):  # This needs no tags loaded.
+        connection.execute(CHANGE, _copied(job) | {"job": job.number})

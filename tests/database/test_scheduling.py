@@ -1,9 +1,11 @@
 import pytest
+from sqlalchemy import func, select
 
+from app.database import AdvisoryLock
 from app.services.access import Caller
 from app.services.attempts import end_lost_attempts, held_by, hold
 from app.services.jobs import view_job
-from app.services.scheduling import QUEUE_PAGE
+from app.services.scheduling import QUEUE_PAGE, Contended, claim
 from app.services.status import get_job
 from app.services.workers import list_workers, set_draining, withdraw
 from app.tables import Token
@@ -146,6 +148,16 @@ def test_a_tokens_cap_holds_its_jobs_back_in_their_order(backend, new_job, view)
     end(backend, running[first])
     assert list(take_all(backend, box)) == [double]
     assert view(last).status == "queued"
+
+
+@pytest.mark.parametrize("settings", ["postgresql"], indirect=True)
+def test_a_worker_gives_up_on_a_lock_whose_holder_is_frozen(backend, new_job):
+    job_id, (box,) = new_job(), register(backend, worker("a"))
+    with backend.database.write() as frozen:
+        frozen.scalar(select(func.pg_advisory_xact_lock(AdvisoryLock.SCHEDULING.value)))
+        with pytest.raises(Contended):
+            claim(backend.database, box.id, 60)
+    assert take(backend, box).job_id == job_id
 
 
 def test_a_long_line_that_cannot_start_hides_no_job(backend, new_job):

@@ -16,8 +16,29 @@ from app.services.access import SERVERS_OWN
 from app.services.control import stop
 from app.services.logs import add_log
 from app.services.status import get_job
+from tests.support.daemons import parse_events
 
 pytestmark = pytest.mark.parametrize("settings", ["sqlite"], indirect=True)
+
+
+def get(backend, path, headers=None):
+    async def ask():
+        state = State(backend, streams.Streams(backend.database), print, "token", False)
+        transport = httpx.ASGITransport(Observed(create_api(state)))
+        async with httpx.AsyncClient(transport=transport, headers=headers) as client:
+            return await client.get(f"http://localhost{path}")
+
+    return asyncio.run(ask())
+
+
+def test_a_cut_log_goes_on_from_its_last_id_and_not_from_its_tail(backend, new_job):
+    job_id = new_job()
+    with backend.database.write() as session:
+        add_log(session, stop(session, SERVERS_OWN, job_id, "cancel"), "one\ntwo\n")
+    path = f"/jobs/{job_id}/logs?format=events&tail=1"
+    for headers, wanted in ({}, "two\n"), ({"Last-Event-ID": "0"}, "one\ntwo\n"):
+        events = parse_events(get(backend, path, headers).text.split("\n"))
+        assert "".join(data["text"] for _, name, data in events if name == "log") == wanted
 
 
 def test_a_silent_log_is_pinged_and_its_ids_count_characters(backend, new_job, monkeypatch):
@@ -51,16 +72,10 @@ def test_a_silent_log_is_pinged_and_its_ids_count_characters(backend, new_job, m
 
 
 def test_the_log_has_the_cause_of_a_503_and_the_answer_has_not(backend, caplog):
-    async def ask():
-        state = State(backend, streams.Streams(backend.database), print, "token", False)
-        transport = httpx.ASGITransport(Observed(create_api(state)))
-        async with httpx.AsyncClient(transport=transport) as client:
-            return await client.get("http://localhost/tokens")
-
     with backend.database.write() as session:
         session.execute(text("DROP TABLE tokens"))
     with caplog.at_level(logging.INFO, "app"):
-        answer = asyncio.run(ask())
+        answer = get(backend, "/tokens")
     assert (answer.status_code, "table" in answer.text) == (503, False)
     (line,) = map(Formatter("text").format, caplog.records)
     assert "GET /tokens 503" in line and "cause=no such table: tokens" in line
