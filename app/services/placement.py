@@ -123,33 +123,45 @@ class Board:
             # The fullest worker first, which keeps whole ones free for large jobs.
             return offer.cost, self._free_gpus(demand, worker_id), worker_id != preferred, worker_id
 
-        offers = filter(None, (self._on_worker(demand, each) for each in worker_ids))
-        chosen = sorted(offers, key=rank)[: demand.nodes]
-        return Offer.of(chosen) if len(chosen) == demand.nodes else None
+        usable = [self._usable(demand, each) for each in worker_ids]
+        for find in _free_room, _made_room:
+            offers = [offer for slots in usable if (offer := find(demand, slots))]
+            if len(offers) >= demand.nodes:
+                return Offer.of(sorted(offers, key=rank)[: demand.nodes])
+        return None
+
+    def _usable(self, demand: Demand, worker_id: str) -> list[Slot]:
+        return [s for s in self._slots[worker_id].values() if demand.can_use(s.type, mig=s.mig)]
 
     def _free_gpus(self, demand: Demand, worker_id: str) -> float:
         slots = self._slots[worker_id].values() if demand.type == "cuda" else ()
         return sum(slot.room for slot in slots if slot.type == "cuda")
 
-    def _on_worker(self, demand: Demand, worker_id: str) -> Offer | None:
-        slots = [s for s in self._slots[worker_id].values() if demand.can_use(s.type, mig=s.mig)]
-        free = sorted((s for s in slots if s.room >= demand.share), key=attrgetter("room"))
-        if len(free) >= demand.devices:
-            return Offer(free[: demand.devices], [])
 
-        def cheapest(victims: Container[str] | None) -> Offer | None:
-            found = filter(None, (_in_slot(demand, slot, victims) for slot in slots))
-            offers = sorted(found, key=_preference)[: demand.devices]
-            return Offer.of(offers) if len(offers) == demand.devices else None
+def _free_room(demand: Demand, slots: list[Slot]) -> Offer | None:
+    """On one worker, the fullest slots that have room."""
+    free = [slot for slot in slots if slot.room >= demand.share]
+    if len(free) < demand.devices:
+        return None
+    return Offer(sorted(free, key=attrgetter("room"))[: demand.devices], [])
 
-        # A victim frees all of its slots, which may make another one needless.
-        offer = cheapest(None)
-        for spared in (
-            sorted(offer.victims.values(), key=_expendable, reverse=True) if offer else ()
-        ):
-            assert offer
-            offer = cheapest(offer.victims.keys() - {spared.demand.job_id}) or offer
-        return offer
+
+def _made_room(demand: Demand, slots: list[Slot]) -> Offer | None:
+    """On one worker, with the cheapest victims."""
+    if not any(b.leaving or demand.outranks(b.demand) for slot in slots for b in slot.bookings):
+        return _free_room(demand, slots)
+
+    def cheapest(victims: Container[str] | None) -> Offer | None:
+        found = filter(None, (_in_slot(demand, slot, victims) for slot in slots))
+        offers = sorted(found, key=_preference)[: demand.devices]
+        return Offer.of(offers) if len(offers) == demand.devices else None
+
+    # A victim frees all of its slots, which may make another one needless.
+    offer = cheapest(None)
+    for spared in sorted(offer.victims.values(), key=_expendable, reverse=True) if offer else ():
+        assert offer
+        offer = cheapest(offer.victims.keys() - {spared.demand.job_id}) or offer
+    return offer
 
 
 def _in_slot(demand: Demand, slot: Slot, victims: Container[str] | None) -> Offer | None:
