@@ -177,7 +177,8 @@ class Worker:
         has_gpus = any(device.type == "cuda" for device in self._devices)
         if self._asked.is_set() or self._backend.settings.poll or has_gpus:
             self._asked.clear()
-            self._claim()
+            if not self._closing:
+                self._claim()
         if held or self._running or self._plugins.are_loading:
             self._busy_at = time.monotonic()
 
@@ -218,9 +219,7 @@ class Worker:
             self._asked.set()
             return
         try:
-            while not self._closing and (
-                claimed := claim(self._backend.database, self._id, self._held_seconds)
-            ):
+            for claimed in claim(self._backend.database, self._id, self._held_seconds):
                 self._take_seat(*claimed)
                 began = time.monotonic()
         except Contended:

@@ -56,18 +56,19 @@ class Move:
     workers: Sequence[Worker]
 
 
-def claim(database: Database, worker_id: str, lease_seconds: float) -> tuple[Job, Attempt] | None:
-    """Start the next job that this worker leads, or else make room for one that may preempt."""
+def claim(database: Database, worker_id: str, lease_seconds: float) -> list[tuple[Job, Attempt]]:
+    """Start the jobs that this worker leads, and make room for one that may preempt."""
     with database.read() as session:  # Most looks find nothing, and need no lock.
-        if next_move(session, worker_id) is None:
-            return None
+        if not any(_moves(session, worker_id)):
+            return []
+    started = []
     with _booking(database) as session:
-        move = next_move(session, worker_id)
-        if move and not move.offer.in_the_way:
-            return _start(session, move, worker_id, lease_seconds)
-        if move:
-            ask_to_yield(session, move.offer.victims, preempted_by(move.job.id))
-        return None
+        for move in list(_moves(session, worker_id)):
+            if move.offer.victims:
+                ask_to_yield(session, move.offer.victims, preempted_by(move.job.id))
+            else:
+                started.append(_start(session, move, worker_id, lease_seconds))
+    return started
 
 
 @contextmanager
@@ -83,7 +84,8 @@ def _booking(database: Database) -> Iterator[Session]:
         raise
 
 
-def next_move(session: Session, worker_id: str) -> Move | None:
+def _moves(session: Session, worker_id: str) -> Iterator[Move]:
+    """This worker's starts, and after them at most one preemption."""
     blocked: set[str] = set()
     plan, others_starts = None, 0
     for job in _queue(session, blocked):
@@ -94,16 +96,17 @@ def next_move(session: Session, worker_id: str) -> Move | None:
             continue
         offer = move.offer
         if not offer.in_the_way and offer.slots[0].worker_id == worker_id:
-            return move
-        # Where an earlier job will start is not certain until it has.
-        if offer.victims and not others_starts:
-            return move
-        others_starts += not offer.in_the_way
+            yield move
+        elif not offer.in_the_way:
+            others_starts += 1
+        elif offer.victims and not others_starts:
+            # Where another worker's start will be is not certain until it has happened.
+            yield move
+            return
         if others_starts > STARTS_FORESEEN:
-            break
+            return
         # Held for this job: nothing later in the queue outranks it.
         plan.board.book(Booking(move.demand), [(slot.worker_id, slot.name) for slot in offer.slots])
-    return None
 
 
 class Plan:

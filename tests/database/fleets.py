@@ -40,10 +40,17 @@ def insist_on_claim(backend, worker_id, lease_seconds=3600):
             time.sleep(0.05)  # As a worker does, or its plans would only slow the lock's holder.
 
 
-def take(backend, by, lease_seconds=3600):
+def take_all(backend, by, lease_seconds=3600):
+    """The leases, by job."""
     register(backend, by)
     claimed = insist_on_claim(backend, by.id, lease_seconds)
-    return claimed and Lease(claimed[0].id, claimed[1].number)
+    return {job.id: Lease(job.id, attempt.number) for job, attempt in claimed}
+
+
+def take(backend, by, lease_seconds=3600):
+    """The lease of the only job that starts, if any does."""
+    (lease,) = take_all(backend, by, lease_seconds).values() or [None]
+    return lease
 
 
 def end(backend, lease, outcome="finished"):

@@ -9,7 +9,7 @@ from app.services.scheduling import QUEUE_PAGE, Contended, claim
 from app.services.status import get_job
 from app.services.workers import list_workers, set_draining, withdraw
 from app.tables import Token
-from tests.database.fleets import end, register, take, worker
+from tests.database.fleets import end, register, take, take_all, worker
 
 
 @pytest.fixture
@@ -19,10 +19,6 @@ def view(backend):
             return view_job(session, get_job(session, job_id))
 
     return read
-
-
-def take_all(backend, by):
-    return {lease.job_id: lease for lease in iter(lambda: take(backend, by), None)}
 
 
 def stopping(backend, by):

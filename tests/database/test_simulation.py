@@ -71,8 +71,7 @@ def test_a_busy_fleet_neither_overbooks_nor_starves_nor_deadlocks(backend):
     rounds_at_the_head, finished = Counter(), Counter()
 
     def claim_all(each):
-        while insist_on_claim(backend, each.id):
-            pass
+        insist_on_claim(backend, each.id)
 
     with ThreadPoolExecutor(4) as pool:
         while coming or open_jobs:

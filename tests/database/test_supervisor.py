@@ -18,7 +18,8 @@ def test_a_job_that_takes_all_memory_is_ended_for_good(backend, new_job, tmp_pat
     monkeypatch.setattr(memory, "read_memory", lambda: (0, 10**6))
     job_id = new_job(preset="tiny", config={"steps": 1})
     register(backend, worker("a"))
-    seat = Seat(*claim(backend.database, "a", 60), 0, [Device("cpu", "cpu:0", 1)], "127.0.0.1")
+    (claimed,) = claim(backend.database, "a", 60)
+    seat = Seat(*claimed, 0, [Device("cpu", "cpu:0", 1)], "127.0.0.1")
     plugins, reserve = Plugins(backend, threading.Event(), print), Reserve(tmp_path / "reserve")
     Supervisor(backend, plugins, seat, tmp_path / "attempt", reserve, print).run()
     with backend.database.read() as session:
