@@ -21,7 +21,7 @@ from app.services.attempts import Lease, end_lost_attempts, held_by, renew
 from app.services.scheduling import claim
 from app.services.workers import announce
 from app.settings import Settings
-from app.tables import Job, Worker
+from app.tables import Event, Job, LogChunk, Series, Worker
 from trainers.protocol import Metrics, Progress
 from workers.recorder import Recorder
 
@@ -43,14 +43,14 @@ def fill(backend: Backend, names: list[str]) -> list[Lease]:
     job |= {"trainer": "any", "max_retries": 0, "status": "queued", "created_at": 0}
     resources = {"device": "cuda", "devices": 1, "nodes": 1, "worker": None}
     with backend.database.write() as session:
-        session.execute(delete(Job))
-        session.execute(delete(Worker))
+        for table in Job, Worker, Event, LogChunk, Series:
+            session.execute(delete(table))
         for name in names:
             announce(session, describe(name), LEASE_SECONDS)
         jobs = range(len(names) * GPUS + QUEUED)
         session.add_all(Job(id=str(number), resources=resources, **job) for number in jobs)
-    claims = [claim(backend.database, name, LEASE_SECONDS) for name in names for _ in range(GPUS)]
-    return [Lease(job.id, attempt.number) for job, attempt in filter(None, claims)]
+    claims = (each for name in names for each in claim(backend.database, name, LEASE_SECONDS))
+    return [Lease(job.id, attempt.number) for job, attempt in claims]
 
 
 def tick(backend: Backend, name: str) -> None:

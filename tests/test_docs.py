@@ -39,3 +39,7 @@ def test_relative_links_and_anchors_resolve(page):
 def test_the_reference_is_not_stale():
     written = {page.name: page.read_text(encoding="utf-8") for page in FOLDER.iterdir()}
     assert written == pages(), "run `make docs`"
+
+
+def test_every_parameter_and_field_of_a_request_is_described():
+    assert [row for row in pages()["http.md"].splitlines() if row.endswith("|  |")] == []

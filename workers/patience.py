@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from app.database import UNAVAILABLE
+from app.errors import first_line
 from app.storage import StorageUnavailable
 from trainers.errors import DiskFull, is_disk_full
 
@@ -42,10 +43,6 @@ def persist(
             warned = True
         abandoned.wait(RETRY_SECONDS)
     raise Abandoned
-
-
-def first_line(error: BaseException) -> str:
-    return str(getattr(error, "orig", error)).partition("\n")[0]
 
 
 class Reserve:

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from app import tables
 from app.backend import Backend
+from app.errors import first_line
 from app.services.trainers import publish
 from app.tables import Json
 from trainers.descriptor import Descriptor
@@ -19,7 +20,7 @@ from trainers.publication import published_descriptor
 from trainers.registry import TRAINERS, plugin_sources
 from workers.child import Errand
 from workers.errands import run_errand
-from workers.patience import Abandoned, first_line
+from workers.patience import Abandoned
 from workers.processes import replace_forkserver
 
 log = logging.getLogger(__name__)

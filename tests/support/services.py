@@ -124,10 +124,10 @@ class Postgres(Service):
         with suppress(psycopg.OperationalError), psycopg.connect(self.url()):
             return True
 
-    def new_database(self):
+    def new_database(self, template="template1"):
         name = f"test_{secrets.token_hex(4)}"
         with psycopg.connect(self.url(), autocommit=True) as connection:
-            connection.execute(f"CREATE DATABASE {name}")
+            connection.execute(f"CREATE DATABASE {name} TEMPLATE {template}")
         return self.url(name)
 
 

@@ -67,8 +67,8 @@ class Lab:
 
     def work(self):
         """Take each running job to its next validation, or to its end."""
-        while claimed := insist_on_claim(self.backend, "lab"):
-            self.leases.append(Lease(claimed[0].id, claimed[1].number))
+        for job, attempt in insist_on_claim(self.backend, "lab"):
+            self.leases.append(Lease(job.id, attempt.number))
         self.most_at_once = max(self.most_at_once, len(self.leases))
         with self.database.write() as session:
             for lease in sorted(self.leases, key=lambda lease: self.job(lease.job_id).number):

@@ -4,6 +4,7 @@ import csv
 import re
 from collections import Counter
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 
 from trainers.files import IMAGE_SUFFIXES, START_CHARACTERS, read_start
@@ -38,7 +39,11 @@ class Dialect:
 
 
 def sniff(file: Path) -> Dialect | None:
-    start = read_start(file)
+    return _dialect_of(read_start(file))
+
+
+@lru_cache(32)  # Each submission asks again, and this is most of what it costs.
+def _dialect_of(start: str) -> Dialect | None:
     whole = start.split("\n")[: -1 if len(start) == START_CHARACTERS else None]
     filled = [(number, line) for number, line in enumerate(whole, 1) if not is_blank(line)]
     lines = dict(filled[:LINES_SAMPLED])
