@@ -88,6 +88,19 @@ def own_words(words, tmp_path):
     return shutil.copytree(words, tmp_path / "words")
 
 
+class Brake:
+    """Keeps paced jobs from reaching their end, until it is released."""
+
+    def __init__(self, file):
+        file.touch()
+        self.config, self.release = {"brake": str(file)}, file.unlink
+
+
+@pytest.fixture
+def brake(tmp_path):
+    return Brake(tmp_path / "brake")
+
+
 @pytest.fixture(scope="session")
 def real_data():
     if not os.environ.get("TRAINDOCK_TEST_DATA"):

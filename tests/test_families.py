@@ -11,6 +11,7 @@ from PIL import Image, ImageOps
 
 from tests.models.conftest import altered
 from tests.support.daemons import Api, Server
+from tests.video_inpainting.films import box_mask, pictures, write_film, write_images
 from trainers.engine.contract import SAMPLES
 from trainers.registry import TRAINERS
 
@@ -49,10 +50,10 @@ def something_to_try(trainer, folder):
     kind = TRAINERS[trainer].predicts_from
     if kind == "prompt":
         return {"content": "a person walks forward"}
-    pictures = sorted(folder.rglob("*.jpg"))
+    images = sorted(folder.rglob("*.jpg"))
     if kind == "image":
-        return {"content": pictures[0].read_bytes()}
-    frames = [(f"frames/{each.name}", each.read_bytes()) for each in pictures[:4]]
+        return {"content": images[0].read_bytes()}
+    frames = [(f"frames/{each.name}", each.read_bytes()) for each in images[:4]]
     ImageOps.expand(Image.new("L", (8, 8), "white"), 12).save(mask := io.BytesIO(), "PNG")
     return {"files": [("file", each) for each in [*frames, ("mask.png", mask.getvalue())]]}
 
@@ -74,20 +75,25 @@ def test_a_model_of_every_family_scores_and_predicts_without_its_job(api, folder
         assert all(httpx.get(url, trust_env=False).content for url in files.values())
 
 
-def test_the_second_stage_waits_for_the_first_and_then_carries_it(api, folders):
+def test_the_second_stage_waits_for_the_first_and_then_carries_it(api, folders, tmp_path):
     first = api.submit(**request_for("flow_completion"), resources={"worker": "absent"})
     second = api.submit(**request_for("video_inpainting", flow_completion=first))
     assert first in api.read(f"/jobs/{second}")["waiting_for"]
     assert api.delete(f"/jobs/{first}").json()["code"] == "job_needed"
     api.act(first, "pause")
     api.act(first, "resume", resources={"worker": None})
-    api.wait(second)
+    epe = pytest.approx(api.wait(first)["result"]["test/epe"], rel=1e-6)
+    assert api.wait(second)["result"]["test/epe"] == epe
     assert set(api.weights(first, "best").values()) <= set(api.weights(second).values())
 
     api.call("DELETE", f"/jobs/{first}")
     api.act(second, "resume", config={"steps": 3})
     result = api.wait(second)["result"]
     assert api.wait(api.submit(kind="evaluate", weights=second))["result"].items() <= result.items()
+    write_film(tmp_path / "clip.mp4", pictures(3))
+    write_images(tmp_path, [box_mask()], "mask.png")
+    files = [("file", (file.name, file.read_bytes())) for file in tmp_path.iterdir()]
+    assert "inpainted.mp4" in api.post("/predict", params={"weights": second}, files=files).text
     wrong = api.post("/jobs", json=request_for("video_inpainting", flow_completion=second))
     assert "is of video_inpainting, not flow_completion" in wrong.json()["detail"]
 

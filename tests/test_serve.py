@@ -11,7 +11,7 @@ import time
 import httpx
 import pytest
 
-from tests.support.daemons import COMMAND, Api, Daemon, Server, environment, is_alive
+from tests.support.daemons import COMMAND, PACED, Api, Daemon, Server, environment, is_alive
 from tests.support.services import eventually
 
 
@@ -89,11 +89,11 @@ def test_with_polling_off_and_no_message_nothing_starts(tmp_path, words):
         assert server.api.read(f"/jobs/{server.api.train(words)}", wait=2)["status"] == "queued"
 
 
-def test_ctrl_c_and_sigterm_save_and_the_next_start_carries_on(tmp_path, words):
-    config = {"steps": 280, "accumulate": 2, "evaluate_every": 90}
-    with Server(tmp_path / "home", cpu_slots=2) as server:
+def test_ctrl_c_and_sigterm_save_and_the_next_start_carries_on(tmp_path, brake):
+    config = {"steps": 600, "accumulate": 2, "evaluate_every": 190}
+    with Server(tmp_path / "home", **PACED, cpu_slots=2) as server:
         api = server.api
-        job_id, reached = api.train(words, config), [0]
+        job_id, reached = api.pace(config | brake.config), [0]
         for number in signal.SIGINT, signal.SIGTERM:
             reached.append(api.wait_for_step(job_id, reached[-1] + 20)["progress"]["step"])
             events, family = api.events(job_id), server.descendants()
@@ -103,7 +103,8 @@ def test_ctrl_c_and_sigterm_save_and_the_next_start_carries_on(tmp_path, words):
             assert server.process.wait(30) == 0
             eventually(lambda family=family: not any(map(is_alive, family)))
             server.start()
-        assert api.outcome(api.train(words, config)) == api.outcome(job_id)
+        brake.release()
+        assert api.outcome(api.pace(config)) == api.outcome(job_id)
         attempts = api.wait(job_id)["attempts"]
     assert [attempt["outcome"] for attempt in attempts] == ["stopped", "stopped", "finished"]
     assert all(

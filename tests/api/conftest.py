@@ -2,9 +2,9 @@
 
 import pytest
 
-from tests.support.daemons import Server
+from tests.support.daemons import PACED, Server
 
-SETTINGS = {
+SETTINGS = PACED | {
     "cpu_slots": 2,
     "cors_origins": "https://lab.example, http://localhost:5173/",
     "max_upload_gb": 0.002,
@@ -35,23 +35,6 @@ def api(server):
 def trained(server, words):
     """A finished job, which tests only read."""
     return server.api.wait(server.api.train(words, {"evaluate_every": 10, "keep_checkpoints": 1}))
-
-
-@pytest.fixture(scope="session")
-def outcomes():
-    return {}
-
-
-@pytest.fixture
-def unbroken(api, words, outcomes):
-    """The outcome of a job that nothing disturbs, which is the same on every server."""
-
-    def run(config, **request):
-        if (key := repr((config, request))) not in outcomes:
-            outcomes[key] = api.outcome(api.train(words, config, **request))
-        return outcomes[key]
-
-    return run
 
 
 @pytest.fixture

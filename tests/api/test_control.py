@@ -13,17 +13,18 @@ def steps(api, job_id):
     return [each["step"] for each in api.read(f"/jobs/{job_id}/checkpoints")["items"]]
 
 
-def test_a_paused_job_resumes_to_the_same_end(api, words, unbroken):
-    config = {"steps": 170, "accumulate": 2, "log_every": 7, "evaluate_every": 50}
-    paused = api.train(words, config)
+def test_a_paused_job_resumes_to_the_same_end(api, brake):
+    config = {"steps": 400, "accumulate": 2, "evaluate_every": 130}
+    unbroken, paused = api.outcome(api.pace(config)), api.pace(config | brake.config)
     api.wait_for_step(paused, 10)
     assert api.act(paused, "pause")["stopping"] == "pause"
     job = api.wait(paused, "paused")
-    assert steps(api, paused)[-1] == job["progress"]["step"] < 170
+    assert steps(api, paused)[-1] == job["progress"]["step"] < 400
     assert api.act(paused, "pause")["status"] == "paused"
+    brake.release()
     api.act(paused, "resume")
-    assert api.outcome(paused) == unbroken(config)
-    assert replay(api.events(paused)) == unbroken(config)[1]
+    assert api.outcome(paused) == unbroken
+    assert replay(api.events(paused)) == unbroken[1]
     assert [a["from_step"] for a in api.wait(paused)["attempts"]] == [0, job["progress"]["step"]]
 
 

@@ -36,14 +36,15 @@ def test_csv_holds_the_same_points(api, trained, at):
     assert points == api.curves(trained["id"])["train/loss"]
 
 
-def test_a_stream_is_live_and_goes_on_where_a_client_left_it(api, words):
-    job_id = api.train(words, {"steps": 250, "log_every": 5})
+def test_a_stream_is_live_and_goes_on_where_a_client_left_it(api, brake):
+    job_id = api.pace({"steps": 400, "evaluate_every": 200} | brake.config)
     first = []
     for event in api.events(job_id):
         first.append(event)
         if event[1] == "metrics":
             break
     assert api.read(f"/jobs/{job_id}")["status"] == "running"
+    brake.release()
     events = first + list(api.events(job_id, after=first[-1][0]))
     numbers = [number for number, _, _ in events[:-1]]
     assert numbers == sorted(set(numbers))

@@ -1,16 +1,18 @@
 import pytest
 
+from tests.support.daemons import ENDLESS
 from tests.support.services import eventually
 
-CONFIG = {"steps": 150, "log_every": 7, "evaluate_every": 50}
+CONFIG = {"steps": 400, "log_every": 23, "evaluate_every": 130}
 
 
-def test_a_preempted_job_loses_nothing(api, words, unbroken):
+def test_a_preempted_job_loses_nothing(api, brake):
     both = {"devices": 2}
-    low = api.train(words, CONFIG, resources=both)
+    low = api.pace(CONFIG | brake.config, resources=both)
     api.wait_for_step(low)
-    high = api.wait(api.train(words, {"steps": 1}, priority=1))
-    assert api.outcome(low) == unbroken(CONFIG, resources=both)
+    high = api.wait(api.pace({"steps": 1}, priority=1))
+    brake.release()
+    assert api.outcome(low) == api.outcome(api.pace(CONFIG, resources=both))
     first, second = api.wait(low)["attempts"]
     assert (first["detail"], first["device"]) == (f"preempted by job {high['id']}", "cpu:0,cpu:1")
     assert second["from_step"] > 0
@@ -27,8 +29,8 @@ def test_an_evaluation_on_two_devices_counts_each_sample_once(api, trained):
     assert next(lists) == next(lists) != ""
 
 
-def test_a_drained_worker_gives_its_jobs_back_and_takes_none(api, words):
-    job_id = api.wait_for_step(api.train(words, {"steps": 10**6}))["id"]
+def test_a_drained_worker_gives_its_jobs_back_and_takes_none(api):
+    job_id = api.wait_for_step(api.pace(ENDLESS))["id"]
     (worker,) = api.read("/workers")["items"]
     assert (worker["status"], worker["jobs"]) == ("ready", [job_id])
     assert [device["jobs"] for device in worker["devices"]] == [{job_id: 1}, {}]

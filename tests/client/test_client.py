@@ -11,7 +11,7 @@ import pytest
 
 from tests.client.conftest import ENDLESS, TINY
 from tests.client.stand_in import stand_in
-from tests.support.daemons import TOKEN, Server, replay
+from tests.support.daemons import PACED, TOKEN, Server, replay
 from traindock import ApiError, Client, JobFailed, Unreachable, types
 
 
@@ -89,15 +89,15 @@ def test_following_a_log_starts_at_its_tail(client, trained):
         assert "".join(client.follow_log(trained, tail=tail)) == client.log(trained, tail=tail)
 
 
-def test_streams_and_waits_outlast_a_killed_server(tmp_path, words):
-    config = {"steps": 150, "log_every": 2, "checkpoint_every": 20, "evaluate_every": 150}
+def test_streams_and_waits_outlast_a_killed_server(tmp_path, brake):
+    config = {"steps": 500, "checkpoint_every": 20, "evaluate_every": 500} | brake.config
     with (
         ThreadPoolExecutor() as pool,
-        Server(tmp_path / "home", cpu_slots=2, lease_seconds=3) as server,
+        Server(tmp_path / "home", **PACED, cpu_slots=2, lease_seconds=3) as server,
         Client(server.url, TOKEN, reconnect_seconds=120) as client,
         Client(server.url, TOKEN, reconnect_seconds=0.2) as hasty,
     ):
-        job = client.submit(**TINY, dataset=str(words), config=config)
+        job = client.job(server.api.pace(config))
         hasty.me()
         waited = pool.submit(client.wait, job)
         logged = pool.submit(lambda: "".join(client.follow_log(job)))
@@ -106,6 +106,7 @@ def test_streams_and_waits_outlast_a_killed_server(tmp_path, words):
         server.stop(signal.SIGKILL)
         with pytest.raises(Unreachable):
             hasty.wait(job)
+        brake.release()
         server.start()
         assert len(waited.result()["attempts"]) == 2
         assert logged.result() == client.log(job)

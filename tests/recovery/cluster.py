@@ -14,13 +14,14 @@ LEASE_SECONDS = 3
 
 
 class Embedded(ExitStack):
-    def __init__(self, folder):
+    def __init__(self, folder, **settings):
         super().__init__()
         self.folder = folder
         self.temporary = folder / "tmp"
         self.temporary.mkdir()
         # Two slots, so that jobs use one thread each.
         self.settings = {"lease_seconds": LEASE_SECONDS, "cpu_slots": 2, "TMPDIR": self.temporary}
+        self.settings |= settings
 
     def __enter__(self):
         try:

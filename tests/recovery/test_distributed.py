@@ -9,14 +9,13 @@ from contextlib import ExitStack
 import pytest
 
 from tests.recovery.cluster import LEASE_SECONDS
-from tests.support.daemons import COMMAND, Daemon, Server, environment, is_alive
+from tests.support.daemons import COMMAND, ENDLESS, PACED, Daemon, Server, environment, is_alive
 from tests.support.services import eventually
 from trainers.engine.contract import SAMPLES
 from trainers.registry import TRAINERS
 
 ONE_WORKER, TWO_WORKERS = {"devices": 2, "worker": "one"}, {"nodes": 2}
 BRIEF = {"steps": 16, "log_every": 3, "evaluate_every": 8, "checkpoint_every": 2}
-ENDLESS = {"steps": 10**6, "evaluate_every": 10**6, "checkpoint_every": 20}
 
 
 class Cluster:
@@ -27,7 +26,7 @@ class Cluster:
         self.api = stack.enter_context(Server(folder / "api", "--no-worker", **self.settings)).api
         self.workers = {
             name: stack.enter_context(
-                Daemon(folder / name, "worker", "--name", name, **self.settings)
+                Daemon(folder / name, "worker", "--name", name, **self.settings, **PACED)
             )
             for name in ("one", "two")
         }
@@ -68,8 +67,8 @@ def cluster(tmp_path_factory, postgres):
 
 
 @pytest.fixture
-def endless(cluster, words):
-    job_id = cluster.api.train(words, ENDLESS, resources=TWO_WORKERS)
+def endless(cluster):
+    job_id = cluster.api.pace(ENDLESS | {"checkpoint_every": 20}, resources=TWO_WORKERS)
     cluster.api.wait_for_step(job_id, 21)
     yield job_id
     cluster.api.post(f"/jobs/{job_id}/cancel")

@@ -4,21 +4,20 @@ import shutil
 import signal
 import time
 from datetime import datetime
+from functools import partial
 
 import pytest
 
-from tests.support.daemons import Server
+from tests.support.daemons import ENDLESS, PACED, Server
 from tests.support.services import eventually
 
-NO_CHECKPOINTS = {"steps": 10**6, "evaluate_every": 10**6}
-CONFIG = {"steps": 300, "evaluate_every": 1000, "checkpoint_every": 20}
+CONFIG = {"steps": 600, "log_every": 25, "evaluate_every": 1000, "checkpoint_every": 20}
 
 
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
-    with Server(
-        tmp_path_factory.mktemp("retries") / "home", cpu_slots=2, stall_seconds=5, lease_seconds=600
-    ) as running:
+    settings = PACED | {"cpu_slots": 2, "stall_seconds": 5, "lease_seconds": 600}
+    with Server(tmp_path_factory.mktemp("retries") / "home", **settings) as running:
         yield running
 
 
@@ -46,8 +45,8 @@ def seconds_between(earlier, later):
     return (datetime.fromisoformat(later) - datetime.fromisoformat(earlier)).total_seconds()
 
 
-def test_retries_back_off_and_run_out(server, api, words):
-    job_id = api.train(words, NO_CHECKPOINTS, max_retries=2)
+def test_retries_back_off_and_run_out(server, api):
+    job_id = api.pace(ENDLESS, max_retries=2)
     for attempt in 1, 2, 3:
         signal_attempt(server, job_id, attempt, signal.SIGKILL)
     failed = api.wait(job_id, "failed")
@@ -57,13 +56,20 @@ def test_retries_back_off_and_run_out(server, api, words):
     assert [attempt["outcome"] for attempt in failed["attempts"]] == ["killed"] * 3
 
 
-def test_progress_starts_the_count_again_and_a_kill_costs_little(server, api, words):
-    job_id = api.train(words, NO_CHECKPOINTS | {"checkpoint_seconds": 0.2}, max_retries=1)
-    for attempt in 1, 2, 3:
-        eventually(lambda attempt=attempt: len(job(api, job_id)["attempts"]) == attempt)
-        signal_attempt(
-            server, job_id, attempt, signal.SIGSEGV, job(api, job_id)["progress"]["step"] + 150
+def test_progress_starts_the_count_again_and_a_kill_costs_little(server, api):
+    def has_saved_in(attempt):
+        attempts = job(api, job_id)["attempts"]
+        saved = api.read(f"/jobs/{job_id}/checkpoints")["items"]
+        return (
+            len(attempts) == attempt
+            and saved
+            and saved[-1]["created_at"] > attempts[-1]["started_at"]
         )
+
+    job_id = api.pace(ENDLESS | {"checkpoint_seconds": 0.2}, max_retries=1)
+    for attempt in 1, 2, 3:
+        eventually(partial(has_saved_in, attempt))
+        signal_attempt(server, job_id, attempt, signal.SIGSEGV)
     eventually(
         lambda: job(api, job_id)["attempts"][3:] and job(api, job_id)["attempts"][3]["from_step"]
     )
@@ -73,9 +79,10 @@ def test_progress_starts_the_count_again_and_a_kill_costs_little(server, api, wo
     assert "Segmentation fault" in api.log(job_id)
 
 
-def test_a_stalled_job_logs_its_stacks_and_is_retried(server, api, words):
-    job_id = api.train(words, CONFIG)
+def test_a_stalled_job_logs_its_stacks_and_is_retried(server, api, brake):
+    job_id = api.pace(CONFIG | brake.config)
     signal_attempt(server, job_id, 1, signal.SIGSTOP)
+    brake.release()
     assert [attempt["outcome"] for attempt in api.wait(job_id)["attempts"]] == [
         "stalled",
         "finished",
@@ -83,10 +90,11 @@ def test_a_stalled_job_logs_its_stacks_and_is_retried(server, api, words):
     assert 'engine/loop.py", line' in api.log(job_id).partition("no progress for 5 s")[2]
 
 
-def test_a_restarted_server_does_not_wait_for_the_lease(server, api, words):
-    job_id = api.train(words, CONFIG)
+def test_a_restarted_server_does_not_wait_for_the_lease(server, api, brake):
+    job_id = api.pace(CONFIG | brake.config)
     api.wait_for_step(job_id, 25)
     server.stop(signal.SIGKILL)
+    brake.release()
     server.start()
     first, second = api.wait(job_id)["attempts"]
     assert (first["outcome"], first["detail"]) == ("lost", "the worker embedded was restarted")
@@ -94,14 +102,12 @@ def test_a_restarted_server_does_not_wait_for_the_lease(server, api, words):
 
 
 def test_a_killed_forkserver_is_replaced(server, api, words):
-    server.stop()
-    server.start()
-    job_id = api.train(words)
-    for process in server.descendants():  # It is still importing torch.
-        if "multiprocessing.forkserver" in process.cmdline()[-1]:
-            eventually(lambda: job(api, job_id)["status"] == "running")
-            time.sleep(0.3)
-            process.kill()
+    (forkserver,) = (p for p in server.descendants() if "forkserver" in p.cmdline()[-1])
+    forkserver.suspend()
+    job_id = api.train(words, {"steps": 1})
+    eventually(lambda: job(api, job_id)["status"] == "running")
+    time.sleep(1)  # For the worker to ask it for a process.
+    forkserver.kill()
     assert [attempt["outcome"] for attempt in api.wait(job_id)["attempts"]] == [
         "killed",
         "finished",
@@ -114,20 +120,29 @@ def test_jobs_start_after_the_temporary_folder_was_cleaned(server, api, words):
     api.wait(api.train(words, {"steps": 1}))
 
 
-def test_a_hung_job_can_be_cancelled_before_it_counts_as_stalled(tmp_path, words):
-    with Server(tmp_path / "home", cpu_slots=2, shutdown_seconds=1) as server:
-        job_id = server.api.train(words, NO_CHECKPOINTS)
+def test_a_hung_job_can_be_cancelled_before_it_counts_as_stalled(tmp_path):
+    with Server(tmp_path / "home", **PACED, shutdown_seconds=1) as server:
+        job_id = server.api.pace(ENDLESS)
         signal_attempt(server, job_id, 1, signal.SIGSTOP)
         server.api.act(job_id, "cancel")
         assert server.api.wait(job_id, "cancelled")["attempts"][0]["outcome"] == "stalled"
 
 
-def pause(api, dataset, config=CONFIG):
-    job_id = api.train(dataset, config)
+def pause(api, job_id):
     api.wait_for_step(job_id, 41)
     api.act(job_id, "pause")
     api.wait(job_id, "paused")
     return job_id
+
+
+@pytest.fixture
+def paused(api, brake):
+    def run(**changes):
+        job_id = pause(api, api.pace(CONFIG | brake.config | changes))
+        brake.release()
+        return job_id
+
+    return run
 
 
 def checkpoint_files(server, job_id):
@@ -144,8 +159,8 @@ def flip_a_bit(file):
     file.write_bytes(content)
 
 
-def test_a_damaged_checkpoint_falls_back_to_the_one_before(server, api, words):
-    unbroken, job_id = api.train(words, CONFIG), pause(api, words)
+def test_a_damaged_checkpoint_falls_back_to_the_one_before(server, api, paused):
+    unbroken, job_id = api.pace(CONFIG), paused()
     *_, before, newest = checkpoint_files(server, job_id)
     flip_a_bit(newest)
     api.act(job_id, "resume")
@@ -155,8 +170,8 @@ def test_a_damaged_checkpoint_falls_back_to_the_one_before(server, api, words):
     assert events["rewind"]["step"] == int(before.parent.name)
 
 
-def test_with_no_usable_checkpoint_the_job_fails_until_one_is_restored(server, api, words):
-    job_id = pause(api, words)
+def test_with_no_usable_checkpoint_the_job_fails_until_one_is_restored(server, api, paused):
+    job_id = paused()
     *others, newest = checkpoint_files(server, job_id)
     flip_a_bit(newest)
     for file in others:
@@ -168,15 +183,10 @@ def test_with_no_usable_checkpoint_the_job_fails_until_one_is_restored(server, a
     assert api.wait(job_id)["attempts"][-1]["from_step"] == int(newest.parent.name)
 
 
-def test_damaged_best_weights_are_not_served_and_do_not_end_the_run(server, api, words):
-    def pause_past_the_best():
-        paused = job(
-            api, pause(api, words, CONFIG | {"evaluate_every": 40, "optimizer": {"lr": 1e-30}})
-        )
-        best = paused["result"]["best_step"]
-        return best < paused["progress"]["step"] and (paused["id"], best)
-
-    job_id, best = eventually(pause_past_the_best)
+def test_damaged_best_weights_are_not_served_and_do_not_end_the_run(server, api, paused):
+    job_id = paused(evaluate_every=40, optimizer={"lr": 1e-30})
+    best = job(api, job_id)["result"]["best_step"]
+    assert best == 40
     for file in checkpoint_files(server, job_id):
         if int(file.parent.name) <= best:
             flip_a_bit(file.with_name("weights.safetensors"))
@@ -187,7 +197,7 @@ def test_damaged_best_weights_are_not_served_and_do_not_end_the_run(server, api,
 
 
 def test_a_changed_dataset_is_refused_with_what_changed(api, own_words):
-    job_id = pause(api, own_words)
+    job_id = pause(api, api.train(own_words, {"steps": 10**6}))
     listing = own_words / "gt_test.txt"
     listing.write_text(listing.read_text().partition("\n")[2])
     api.act(job_id, "resume")

@@ -12,22 +12,29 @@ from app.services.status import get_job
 from app.settings import Settings
 from tests.recovery.cluster import LEASE_SECONDS, Team
 from tests.recovery.suite import upload_words
-from tests.support.daemons import COMMAND, Daemon, Server, environment
+from tests.support.daemons import COMMAND, ENDLESS, PACED, Daemon, Server, environment
 from tests.support.services import eventually
-
-ENDLESS = {"steps": 10**6, "log_every": 5, "evaluate_every": 10**6, "checkpoint_every": 500}
 
 
 @pytest.fixture(scope="module")
-def team(tmp_path_factory):
-    with Team(tmp_path_factory.mktemp("t")) as cluster:
+def cluster(tmp_path_factory):
+    with Team(tmp_path_factory.mktemp("t"), **PACED) as cluster:
         upload_words(cluster.api, cluster.folder / "words")
         yield cluster
 
 
 @pytest.fixture
+def team(cluster):
+    """With both workers running."""
+    for worker in cluster.workers.values():
+        if worker.process.poll() is not None:
+            worker.start()
+    return cluster
+
+
+@pytest.fixture
 def running(team):
-    job = team.api.wait_for_step(team.api.train("words", ENDLESS))
+    job = team.api.wait_for_step(team.api.pace(ENDLESS | {"log_every": 5, "checkpoint_every": 100}))
     yield job
     team.api.act(job["id"], "cancel")
     team.api.wait(job["id"], "cancelled")
@@ -48,34 +55,10 @@ def test_any_server_serves_what_any_worker_made(team):
         assert (part.status_code, part.text) == (206, "{")
 
 
-def test_a_job_starts_through_redis_alone(team):
-    for worker in team.workers.values():
-        worker.stop()
-    with Daemon(team.folder / "deaf", "worker", **team.settings, poll=False):
-        time.sleep(0.5)
-        team.api.wait(team.api.train("words", {"steps": 1}))
-    for worker in team.workers.values():
-        worker.start()
-
-
 def test_jobs_are_accepted_and_run_with_redis_down(team):
     team.redis.stop()
     team.api.wait(team.api.train("words", {"steps": 1}))
     team.redis.start()
-
-
-def test_another_worker_takes_over_from_a_killed_one(team, running):
-    killed = team.worker_of(running)
-    killed.stop(signal.SIGKILL)
-    first, second = eventually(
-        lambda: (a := team.api.read(f"/jobs/{running['id']}")["attempts"])[1:] and a
-    )
-    assert (first["outcome"], first["detail"]) == (
-        "lost",
-        f"the worker {first['worker']} stopped answering",
-    )
-    assert second["worker"] != first["worker"]
-    killed.start()
 
 
 @pytest.mark.parametrize(("away", "back"), [("stop", "start"), ("freeze", "thaw")])
@@ -126,3 +109,24 @@ def test_a_worker_with_another_storage_or_database_is_refused(team, forgotten):
     )
     assert ran.returncode == 1
     assert forgotten.upper() in ran.stderr
+
+
+def test_another_worker_takes_over_from_a_killed_one(team, running):
+    killed = team.worker_of(running)
+    killed.stop(signal.SIGKILL)
+    first, second = eventually(
+        lambda: (a := team.api.read(f"/jobs/{running['id']}")["attempts"])[1:] and a
+    )
+    assert (first["outcome"], first["detail"]) == (
+        "lost",
+        f"the worker {first['worker']} stopped answering",
+    )
+    assert second["worker"] != first["worker"]
+
+
+def test_a_job_starts_through_redis_alone(cluster):
+    for worker in cluster.workers.values():
+        worker.stop()
+    with Daemon(cluster.folder / "deaf", "worker", **cluster.settings, poll=False):
+        time.sleep(0.5)
+        cluster.api.wait(cluster.api.train("words", {"steps": 1}))

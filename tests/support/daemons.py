@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 from contextlib import suppress
+from pathlib import Path
 
 import httpx
 import psutil
@@ -15,6 +16,10 @@ from tests.support.services import eventually, free_port
 
 TOKEN = "a-token-for-tests"
 COMMAND = [sys.executable, "-m", "traindock"]
+#: The setting that gives a worker the trainer of `Api.pace`.
+PACED = {"plugins": Path(__file__).with_name("paced.py")}
+#: Of a paced job that runs until it is stopped.
+ENDLESS = {"steps": 10**6, "evaluate_every": 10**6, "brake": "/"}
 
 
 def environment(**settings):
@@ -122,6 +127,11 @@ class Api(httpx.Client):
             config=config or {},
             **request,
         )
+
+    def pace(self, config, **request):
+        if not self.get("/datasets/points").is_success:
+            self.call("POST", "/datasets", json={"name": "points", "sample": "paced"})
+        return self.submit(trainer="paced", dataset="points", config=config, **request)
 
     def act(self, job_id, action, **body):
         return self.call("POST", f"/jobs/{job_id}/{action}", json=body or None)
