@@ -2,6 +2,7 @@
 
 import csv
 import io
+import json
 import os
 import struct
 import unicodedata
@@ -14,7 +15,7 @@ from hypothesis import strategies as st
 
 from trainers.engine.columns import Strings, append_strings
 from trainers.errors import DataError
-from trainers.files import inside, read_lines
+from trainers.files import inside, read_lines, write_json_lines
 from trainers.reid.listing import list_msmt
 from trainers.reid.table import Table
 from trainers.text_recognition.formats.dictionary import read_dictionary
@@ -163,3 +164,9 @@ def test_a_column_of_strings_reads_back(tmp_path_factory, parts):
         append_strings(file, part)
     column, strings = Strings(file), [each for part in parts for each in part]
     assert list(column) == [column[row] for row in np.arange(len(column))] == strings
+
+
+def test_a_result_list_is_json_even_where_a_score_is_no_number(tmp_path):
+    file = tmp_path / "results.jsonl"
+    write_json_lines(file, [{"text": "NaN", "score": np.nan, "range": [-np.inf, 0.5]}])
+    assert json.loads(file.read_text()) == {"text": "NaN", "score": None, "range": [None, 0.5]}

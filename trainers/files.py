@@ -187,6 +187,10 @@ def write_json_lines(file: Path, rows: Iterable[dict[str, Any]]) -> int:
     # A file name that is not Unicode is written as a JSON escape.
     with open(file, "w", encoding="utf-8", errors="backslashreplace") as out:
         for row in rows:
-            out.write(json.dumps(row, ensure_ascii=False) + "\n")
+            line = json.dumps(row, ensure_ascii=False)
+            if "NaN" in line or "Infinity" in line:  # JSON has neither, so they become null.
+                finite = json.loads(line, parse_constant=lambda _: None)
+                line = json.dumps(finite, ensure_ascii=False)
+            out.write(line + "\n")
             count += 1
     return count

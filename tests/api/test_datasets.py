@@ -78,7 +78,8 @@ def test_an_upload_of_unstated_length_is_limited_too(api):
 
 def test_a_registered_folder_is_needed_by_its_jobs_and_never_removed(api, own_words):
     api.call("POST", "/datasets", json={"name": "mine", "path": str(own_words)})
-    assert {each["name"]: each["source"] for each in api.read("/datasets")["items"]}["mine"] == "path"
+    sources = {each["name"]: each["source"] for each in api.read("/datasets")["items"]}
+    assert sources["mine"] == "path"
     assert (
         "did you mean 'mine'?"
         in api.post("/jobs", json={"trainer": "text_recognition", "dataset": "mien"}).text
