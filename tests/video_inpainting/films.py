@@ -35,17 +35,20 @@ def write_film(file, frames, milliseconds=None, sound=None, turn=None, codec="li
         base = Fraction(1, 1000 if milliseconds else 25)
         options = {"crf": "8"} if codec == "libx264" else {}
         stream = out.add_stream(codec, 25, options, time_base=base)
-        stream.height, stream.width, _ = frames[0].shape
-        stream.pix_fmt = "yuv444p" if stream.width % 2 else "yuv420p"
+        encoder = stream.cctx
+        encoder.height, encoder.width, _ = frames[0].shape
+        encoder.pix_fmt = "yuv444p" if encoder.width % 2 else "yuv420p"
         for name, value in tags.items():
-            setattr(stream.codec_context, name, value)
+            setattr(encoder, name, value)
         if turn:
             stream.set_display_rotation(*turn)
         track = out.add_stream(sound, 48_000, layout="mono") if sound else None
+        for titled in filter(None, [out, stream, track]):
+            titled.metadata["title"] = "Cafe at noon"
         for time, pixels in zip(milliseconds or range(len(frames)), frames, strict=True):
             frame = av.VideoFrame.from_ndarray(pixels, "rgb24")
-            frame.colorspace = stream.colorspace
-            frame = frame.reformat(format=stream.pix_fmt, dst_color_range=tags.get("color_range"))
+            frame.colorspace = encoder.colorspace
+            frame = frame.reformat(format=encoder.pix_fmt, dst_color_range=tags.get("color_range"))
             frame.pts, frame.time_base = time, base
             out.mux(stream.encode(frame))
         out.mux(stream.encode())

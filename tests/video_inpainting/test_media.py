@@ -169,8 +169,17 @@ def test_colours_do_not_shift(tags, tmp_path):
     write_film(tmp_path / "in/a.mp4", flat, sample_aspect_ratio=Fraction(4, 3), **tags)
     assert difference(rewritten(tmp_path)[0], read_film(tmp_path / "in/a.mp4")[0]) <= 1
     with av.open(tmp_path / "out.mp4") as result:
-        assert result.streams.video[0].colorspace == tags.get("colorspace", 2)
+        assert result.streams.video[0].cctx.colorspace == tags.get("colorspace", 2)
         assert result.streams.video[0].sample_aspect_ratio == Fraction(4, 3)
+
+
+@pytest.mark.parametrize("name", ["a.avi", "a.mkv"])
+def test_titles_need_not_be_unicode(name, tmp_path):
+    film = write_film(tmp_path / "in" / name, FRAMES, sound="aac")
+    before, *after = film.read_bytes().split(b"Cafe at noon")
+    assert len(after) == 3
+    film.write_bytes("Café at noon".encode("cp1252").join([before, *after]))
+    assert difference(rewritten(tmp_path)[0], FRAMES) < 10
 
 
 def test_frames_with_odd_sides_become_a_video_of_that_size(tmp_path):

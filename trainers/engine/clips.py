@@ -31,8 +31,8 @@ class Clip:
         with av.open(file, "w", "mp4", options={"movflags": "faststart"}) as container:
             rate = Fraction(self.fps).limit_denominator(1001)
             stream = container.add_stream("libx264", rate, {"preset": "veryfast"})
-            stream.height, stream.width = even.shape[1:3]
-            stream.pix_fmt = "yuv420p"
+            stream.cctx.height, stream.cctx.width = even.shape[1:3]
+            stream.cctx.pix_fmt = "yuv420p"
             for frame in even:
                 container.mux(stream.encode(av.VideoFrame.from_ndarray(frame, "rgb24")))
             container.mux(stream.encode())

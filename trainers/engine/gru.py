@@ -47,7 +47,7 @@ class _Recurrence(torch.autograd.Function):
     @staticmethod
     @once_differentiable
     @torch.amp.custom_bwd(device_type="cpu")
-    def backward(ctx: Any, given: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    def backward(ctx: Any, given: Tensor) -> tuple[Tensor, ...]:  # type: ignore[override]
         first, weight, sums, news, states = ctx.saved_tensors
         (reset, keep, recalled), before = (
             sums.chunk(3, dim=2),

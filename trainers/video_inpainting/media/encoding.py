@@ -11,7 +11,7 @@ from trainers.video_inpainting.listing import Video
 from trainers.video_inpainting.media.frames import Upright, blaming, open_film, read_frames
 
 if TYPE_CHECKING:
-    from av import Packet, VideoFrame
+    from av import AVRational, Packet, VideoFrame
     from av.audio import AudioStream
     from av.container import OutputContainer
 
@@ -53,16 +53,15 @@ def _rewrite_film(video: Video, repaint: Repaint, out: "OutputContainer") -> Non
         rate = picture.average_rate or picture.guessed_rate or 1 / picture.time_base
         encoder = Encoder(out, upright(first), rate, picture.time_base, first)
         if aspect := picture.sample_aspect_ratio:
-            context = encoder.stream.codec_context
-            context.sample_aspect_ratio = 1 / aspect if upright.transposed else aspect
+            encoder.codec.sample_aspect_ratio = 1 / aspect if upright.transposed else aspect
         # A broadcast's clock starts anywhere.
         start = Fraction(max(source.start_time or 0, 0), 1_000_000)
-        audible = [stream for stream in source.streams.audio if stream.codec_context]
+        audible = [stream for stream in source.streams.audio if stream.cctx]
         sounds = {stream.index: Sound(out, stream, start, video) for stream in audible}
         usual, offset = max(1, round(1 / (rate * picture.time_base))), start / picture.time_base
         for packet in source.demux(picture, *audible):
             if packet.stream is not picture:
-                sounds[packet.stream.index].write(packet)
+                sounds[packet.stream_index].write(packet)
                 continue
             for frame in picture.decode(packet):
                 # An AVI's frames come in the right order with the times of the wrong one.
@@ -85,21 +84,22 @@ class Encoder:
         self,
         out: "OutputContainer",
         pixels: np.ndarray,
-        rate: Fraction,
-        time_base: Fraction,
+        rate: "Fraction | AVRational",
+        time_base: "Fraction | AVRational",
         like: "VideoFrame | None" = None,
     ) -> None:
         from av.video.reformatter import VideoReformatter
 
         self._out, self._converter = out, VideoReformatter()
-        self.stream = stream = out.add_stream("libx264", rate, X264, time_base=time_base)
-        stream.height, stream.width, _ = pixels.shape
+        self._stream = out.add_stream("libx264", rate, X264, time_base=time_base)
+        self.codec = codec = self._stream.cctx
+        codec.height, codec.width, _ = pixels.shape
         # Browsers want 4:2:0, but it cannot hold an odd side.
-        stream.pix_fmt = "yuv444p" if stream.height % 2 or stream.width % 2 else "yuv420p"
-        stream.colorspace, stream.color_range = BT601, LIMITED
+        codec.pix_fmt = "yuv444p" if codec.height % 2 or codec.width % 2 else "yuv420p"
+        codec.colorspace, codec.color_range = BT601, LIMITED
         if like and like.colorspace != RGB:
-            stream.colorspace = like.colorspace
-            stream.color_primaries, stream.color_trc = like.color_primaries, like.color_trc
+            codec.colorspace = like.colorspace
+            codec.color_primaries, codec.color_trc = like.color_primaries, like.color_trc
         self._time_base = time_base
         self._durations: dict[int, int] = {}
         self._last: tuple[int, int] | None = None
@@ -113,16 +113,16 @@ class Encoder:
         time = time or 0
         rgb = VideoFrame.from_ndarray(pixels, "rgb24")
         # The converter gives its result the tag of its input.
-        rgb.colorspace = self.stream.colorspace
+        rgb.colorspace = self.codec.colorspace
         frame = self._converter.reformat(
-            rgb, format=self.stream.pix_fmt, dst_color_range=LIMITED, threads=1
+            rgb, format=self.codec.pix_fmt, dst_color_range=LIMITED, threads=1
         )
         frame.pts, frame.time_base = time, self._time_base
         self._last, self._durations[time] = (time, duration), duration
-        self._store(self.stream.encode(frame))
+        self._store(self._stream.encode(frame))
 
     def finish(self) -> None:
-        self._store(self.stream.encode())
+        self._store(self._stream.encode())
 
     def _store(self, packets: "list[Packet[Any]]") -> None:
         for packet in packets:
@@ -140,11 +140,11 @@ class Sound:
         self._out, self._source, self._name = out, source, f"the sound of {video}"
         self._offset = round(start / source.time_base)
         self._last: tuple[int, int] | None = None
-        self._copied = source.codec_context.codec.canonical_name in COPIED_AUDIO
+        self._copied = source.cctx.codec.canonical_name in COPIED_AUDIO
         if self._copied:
             self._stream = out.add_stream_from_template(source)
         else:
-            layout = "mono" if source.channels == 1 else "stereo"
+            layout = "mono" if source.cctx.channels == 1 else "stereo"
             self._stream = out.add_stream("aac", 48_000, layout=layout)
         self._stream.metadata.update(source.metadata)
 

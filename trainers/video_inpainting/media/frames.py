@@ -69,15 +69,14 @@ def open_film(video: Video) -> Iterator[tuple["InputContainer", "VideoStream"]]:
             container_options={"format_whitelist": CONTAINERS, "protocol_whitelist": "file"},
             # Opening decodes some frames, and a later one may be larger than the header says.
             options=DECODER,
-            metadata_errors="replace",
         )
     with container:
         picture = container.streams.best("video")
-        if not isinstance(picture, av.VideoStream) or not picture.codec_context:
+        if not isinstance(picture, av.VideoStream) or not picture.cctx:
             raise DataError(f"{video} holds no picture that can be decoded; convert it to H.264")
         with blaming(str(video)):
-            check_size(picture.width, picture.height)
-        picture.codec_context.options = dict(DECODER)
+            check_size(picture.cctx.width, picture.cctx.height)
+        picture.cctx.options = dict(DECODER)
         yield container, picture
 
 
@@ -87,7 +86,7 @@ def stated_frames(video: Video) -> int:
         return len(video.images)
     with suppress(DataError), open_film(video) as (container, picture):
         seconds = (container.duration or 0) / 1e6
-        return picture.frames or round(seconds * (picture.average_rate or 0))
+        return picture.frames or round(seconds * picture.average_rate)
     return 0
 
 
@@ -144,7 +143,7 @@ def _decoded(container: "InputContainer", picture: "VideoStream") -> Iterator["V
         if packet.stream is picture:
             yield from picture.decode(packet)
     if container.format.name == "avi":
-        stated = float(picture.frames * (picture.time_base or 0))
+        stated = float(picture.frames * picture.time_base)
     elif "matroska" in container.format.name:
         stated = (container.duration or 0) / 1e6
     if end < stated - SLACK_SECONDS:
