@@ -30,7 +30,7 @@ MAX_PIXELS = 8192 * 8192
 #: What Pillow raises for a bad file.
 UNREADABLE = OSError, ValueError, SyntaxError, EOFError
 #: And what its readers of TIFF tags, and so of EXIF, let slip.
-BAD_TAGS = TypeError, struct.error
+BAD_TAGS = TypeError, IndexError, struct.error
 #: A failing disk or share must end the job, not be cached as a verdict on its samples.
 NOT_THE_FILES_FAULT = errno.EIO, errno.ESTALE, errno.ETIMEDOUT, errno.ENOTCONN, errno.EMFILE
 #: Fewer do not repay its start.
