@@ -17,7 +17,7 @@ from traindock.cli import (
 )
 
 cli = typer.Typer(
-    help="POST a training job, stream its metrics, get a model.",
+    description="POST a training job, stream its metrics, get a model.",
     epilog="Commands talk to TRAINDOCK_URL with TRAINDOCK_TOKEN, or else to your own server.",
     no_args_is_help=True,
     pretty_exceptions_enable=False,

@@ -70,11 +70,15 @@ def _launch(root: Path, host: str, port: int | None) -> str:
 @connected
 def tensorboard(
     client: "Client",
-    jobs: Annotated[list[str] | None, typer.Argument(help=JOB_HELP, autocompletion=job_ids)] = None,
-    tag: Annotated[list[str] | None, typer.Option(help="The jobs with all of these too.")] = None,
-    host: Annotated[str, typer.Option(help="Where TensorBoard listens.")] = "127.0.0.1",
+    jobs: Annotated[
+        list[str] | None, typer.Argument(description=JOB_HELP, autocompletion=job_ids)
+    ] = None,
+    tag: Annotated[
+        list[str] | None, typer.Option(description="The jobs with all of these too.")
+    ] = None,
+    host: Annotated[str, typer.Option(description="Where TensorBoard listens.")] = "127.0.0.1",
     port: Annotated[
-        int | None, typer.Option(min=0, max=65535, help="Default: 6006, or the next free one.")
+        int | None, typer.Option(ge=0, le=65535, description="Default: 6006, or the next free one.")
     ] = None,
 ) -> None:
     """Open jobs in TensorBoard; by default the ten newest."""

@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 
 cli = typer.Typer()
 
-Wait = Annotated[bool, typer.Option(help="Return only once the checkpoint is saved.")]
+Wait = Annotated[bool, typer.Option(description="Return only once the checkpoint is saved.")]
 
 
 def _each(job_ids: list[str], act: Callable[[str], object]) -> list[str]:

@@ -20,9 +20,11 @@ from traindock.types import Dataset, Model
 if TYPE_CHECKING:
     from traindock.client import Client
 
-cli = typer.Typer(name="datasets", help="List, upload, register, generate and delete datasets.")
+cli = typer.Typer(
+    name="datasets", description="List, upload, register, generate and delete datasets."
+)
 
-NewName = Annotated[str, typer.Argument(help="What jobs will know it by.")]
+NewName = Annotated[str, typer.Argument(description="What jobs will know it by.")]
 
 
 def print_created(created: Dataset | Model, json: bool) -> None:
@@ -56,8 +58,10 @@ def list_datasets(client: "Client", json: Json = False) -> None:
 @connected
 def upload(
     client: "Client",
-    path: Annotated[Path, typer.Argument(help="A local folder, zip or tar.")],
-    name: Annotated[str | None, typer.Argument(help="Default: one made from its content.")] = None,
+    path: Annotated[Path, typer.Argument(description="A local folder, zip or tar.")],
+    name: Annotated[
+        str | None, typer.Argument(description="Default: one made from its content.")
+    ] = None,
     json: Json = False,
 ) -> None:
     """Upload a folder or an archive."""
@@ -70,10 +74,13 @@ def upload(
 @connected
 def register(
     client: "Client",
-    path: Annotated[Path, typer.Argument(help="A folder that the server and workers can read.")],
+    path: Annotated[
+        Path, typer.Argument(description="A folder that the server and workers can read.")
+    ],
     name: NewName,
     follow_links: Annotated[
-        bool, typer.Option("--follow-links", help="Let members use it though links lead out.")
+        bool,
+        typer.Option("--follow-links", description="Let members use it though links lead out."),
     ] = False,
     json: Json = False,
 ) -> None:
@@ -86,7 +93,9 @@ def register(
 @connected
 def sample(
     client: "Client",
-    trainer: Annotated[str, typer.Argument(help="What it is for.", autocompletion=trainer_names)],
+    trainer: Annotated[
+        str, typer.Argument(description="What it is for.", autocompletion=trainer_names)
+    ],
     name: NewName,
     json: Json = False,
 ) -> None:

@@ -29,7 +29,8 @@ cli = typer.Typer()
 MATCHES_SHOWN = 3
 
 Weights = Annotated[
-    str, typer.Argument(help="A model, or a job with any @checkpoint.", autocompletion=job_ids)
+    str,
+    typer.Argument(description="A model, or a job with any @checkpoint.", autocompletion=job_ids),
 ]
 
 
@@ -39,16 +40,22 @@ def download(
     client: "Client",
     job: JobName,
     artifacts: Annotated[
-        list[str] | None, typer.Argument(help="Paths, folders or globs, in place of the weights.")
+        list[str] | None,
+        typer.Argument(description="Paths, folders or globs, in place of the weights."),
     ] = None,
     output: Annotated[
-        str | None, typer.Option("--output", "-o", help="A folder or, for weights alone, a file.")
+        str | None,
+        typer.Option("--output", "-o", description="A folder or, for weights alone, a file."),
     ] = None,
     checkpoint: Annotated[
-        str | None, typer.Option(help="best (the default), last or a step.")
+        str | None, typer.Option(description="best (the default), last or a step.")
     ] = None,
-    everything: Annotated[bool, typer.Option("--all", help="Weights and all artifacts.")] = False,
-    listing: Annotated[bool, typer.Option("--list", help="Only list what there is.")] = False,
+    everything: Annotated[
+        bool, typer.Option("--all", description="Weights and all artifacts.")
+    ] = False,
+    listing: Annotated[
+        bool, typer.Option("--list", description="Only list what there is.")
+    ] = False,
     json: Json = False,
 ) -> None:
     """Save a job's weights or artifacts."""
@@ -104,12 +111,12 @@ def predict(
     client: "Client",
     weights: Weights,
     inputs: Annotated[
-        list[Path] | None, typer.Argument(help="Local files, folders, or one archive.")
+        list[Path] | None, typer.Argument(description="Local files, folders, or one archive.")
     ] = None,
-    prompt: Annotated[str | None, typer.Option("--prompt", "-p", help="Or a text.")] = None,
+    prompt: Annotated[str | None, typer.Option("--prompt", "-p", description="Or a text.")] = None,
     settings: Settings = None,
     output: Annotated[
-        Path | None, typer.Option("--output", "-o", help="A folder to save the outputs in.")
+        Path | None, typer.Option("--output", "-o", description="A folder to save the outputs in.")
     ] = None,
     json: Json = False,
 ) -> None:
@@ -145,7 +152,9 @@ def predict(
 def export(
     client: "Client",
     weights: Weights,
-    output: Annotated[Path, typer.Option("--output", "-o", help="A folder.")] = Path("exported"),
+    output: Annotated[Path, typer.Option("--output", "-o", description="A folder.")] = Path(
+        "exported"
+    ),
     settings: Settings = None,
     json: Json = False,
 ) -> None:

@@ -20,21 +20,25 @@ cli = typer.Typer()
 @connected
 def jobs(
     client: "Client",
-    search: Annotated[str | None, typer.Argument(help="Part of an id, name or dataset.")] = None,
-    status: Annotated[list[str] | None, typer.Option(help="Any of these; repeatable.")] = None,
+    search: Annotated[
+        str | None, typer.Argument(description="Part of an id, name or dataset.")
+    ] = None,
+    status: Annotated[
+        list[str] | None, typer.Option(description="Any of these; repeatable.")
+    ] = None,
     kind: Annotated[
         list[str] | None,
-        typer.Option(help="Any of train, evaluate, predict and export; repeatable."),
+        typer.Option(description="Any of train, evaluate, predict and export; repeatable."),
     ] = None,
     trainer: Annotated[
-        str | None, typer.Option(help="Only this trainer's.", autocompletion=trainer_names)
+        str | None, typer.Option(description="Only this trainer's.", autocompletion=trainer_names)
     ] = None,
-    tag: Annotated[list[str] | None, typer.Option(help="All of these; repeatable.")] = None,
-    owner: Annotated[str | None, typer.Option(help="Only this owner's.")] = None,
+    tag: Annotated[list[str] | None, typer.Option(description="All of these; repeatable.")] = None,
+    owner: Annotated[str | None, typer.Option(description="Only this owner's.")] = None,
     sort: Annotated[
-        str | None, typer.Option(help="created, name, status, priority or best; - reverses.")
+        str | None, typer.Option(description="created, name, status, priority or best; - reverses.")
     ] = None,
-    limit: Annotated[int, typer.Option("--limit", "-n", min=0, help="0 lists all.")] = 30,
+    limit: Annotated[int, typer.Option("--limit", "-n", ge=0, description="0 lists all.")] = 30,
     json: Json = False,
 ) -> None:
     """List jobs, newest first."""
@@ -79,7 +83,9 @@ def _row(job: Job) -> dict[str, object]:
 def show(
     client: "Client",
     job: JobName,
-    config: Annotated[bool, typer.Option("--config", help="Show its full config too.")] = False,
+    config: Annotated[
+        bool, typer.Option("--config", description="Show its full config too.")
+    ] = False,
     json: Json = False,
 ) -> None:
     """Show one job's state, scores and attempts."""
@@ -131,7 +137,9 @@ def show(
 def watch(
     client: "Client",
     job: JobName,
-    json: Annotated[bool, typer.Option("--json", help="Print its events, one a line.")] = False,
+    json: Annotated[
+        bool, typer.Option("--json", description="Print its events, one a line.")
+    ] = False,
 ) -> None:
     """Follow a job, and exit as it ends. Ctrl-C leaves it running."""
     from traindock.cli.watching import leaving_it_running, watch_to_the_end
@@ -152,10 +160,10 @@ def logs(
     client: "Client",
     job: JobName,
     follow: Annotated[
-        bool, typer.Option("--follow", "-f", help="Keep printing, and exit as the job ends.")
+        bool, typer.Option("--follow", "-f", description="Keep printing, and exit as the job ends.")
     ] = False,
     tail: Annotated[
-        int | None, typer.Option("--tail", "-n", min=0, help="Only this many last lines.")
+        int | None, typer.Option("--tail", "-n", ge=0, description="Only this many last lines.")
     ] = None,
 ) -> None:
     """Print a job's log."""

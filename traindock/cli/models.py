@@ -21,7 +21,7 @@ from traindock.cli.terminal import print_fields, print_json, print_line, print_t
 if TYPE_CHECKING:
     from traindock.client import Client
 
-cli = typer.Typer(name="models", help="List, name, upload, download and delete models.")
+cli = typer.Typer(name="models", description="List, name, upload, download and delete models.")
 
 Name = Annotated[str, typer.Argument(autocompletion=model_names)]
 
@@ -64,7 +64,7 @@ def show(client: "Client", name: Name, json: Json = False) -> None:
 def create(
     client: "Client",
     job: Annotated[
-        str, typer.Argument(help="A job, with any @last or @<step>.", autocompletion=job_ids)
+        str, typer.Argument(description="A job, with any @last or @<step>.", autocompletion=job_ids)
     ],
     name: NewName,
     json: Json = False,
@@ -77,7 +77,9 @@ def create(
 @connected
 def upload(
     client: "Client",
-    path: Annotated[Path, typer.Argument(help="A weights file, a folder, or an archive of one.")],
+    path: Annotated[
+        Path, typer.Argument(description="A weights file, a folder, or an archive of one.")
+    ],
     name: NewName,
     json: Json = False,
 ) -> None:
@@ -92,7 +94,7 @@ def upload(
 def download(
     client: "Client",
     name: Name,
-    output: Annotated[str, typer.Option("--output", "-o", help="A file or a folder.")] = ".",
+    output: Annotated[str, typer.Option("--output", "-o", description="A file or a folder.")] = ".",
 ) -> None:
     """Save a model's file, or a tar of its folder."""
     with transfer_bar() as bar:

@@ -22,9 +22,13 @@ if TYPE_CHECKING:
 SHORTEST_PREFIX = 4
 COMPLETION_SECONDS = 2
 SERVER_OPTIONS = {
-    "url": Annotated[str | None, typer.Option(help="The server; default TRAINDOCK_URL, or yours.")],
-    "token": Annotated[str | None, typer.Option(help="Default TRAINDOCK_TOKEN, or your server's.")],
-    "home": Annotated[Path | None, typer.Option(help="Your server's, if it has a --home.")],
+    "url": Annotated[
+        str | None, typer.Option(description="The server; default TRAINDOCK_URL, or yours.")
+    ],
+    "token": Annotated[
+        str | None, typer.Option(description="Default TRAINDOCK_TOKEN, or your server's.")
+    ],
+    "home": Annotated[Path | None, typer.Option(description="Your server's, if it has a --home.")],
 }
 
 
@@ -95,18 +99,20 @@ model_names = completing(lambda client: (each["name"] for each in client.models(
 trainer_names = completing(lambda client: (each["name"] for each in client.trainers()))
 
 JOB_HELP = "An id, its start, or a name."
-JobName = Annotated[str, typer.Argument(help=JOB_HELP, autocompletion=job_ids)]
-JobNames = Annotated[list[str], typer.Argument(help=JOB_HELP, autocompletion=job_ids)]
-Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
-Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")]
-Watch = Annotated[bool, typer.Option("--watch", "-w", help="Follow it, and exit as it ends.")]
-DryRun = Annotated[bool, typer.Option("--dry-run", help="Only check it.")]
+JobName = Annotated[str, typer.Argument(description=JOB_HELP, autocompletion=job_ids)]
+JobNames = Annotated[list[str], typer.Argument(description=JOB_HELP, autocompletion=job_ids)]
+Json = Annotated[bool, typer.Option("--json", description="Print JSON.")]
+Yes = Annotated[bool, typer.Option("--yes", "-y", description="Do not ask.")]
+Watch = Annotated[
+    bool, typer.Option("--watch", "-w", description="Follow it, and exit as it ends.")
+]
+DryRun = Annotated[bool, typer.Option("--dry-run", description="Only check it.")]
 Data = Annotated[
-    Path | None, typer.Option(help="A local folder or archive; uploaded unless it is there.")
+    Path | None, typer.Option(description="A local folder or archive; uploaded unless it is there.")
 ]
 Settings = Annotated[
     list[str] | None,
-    typer.Option("--set", "-s", metavar="KEY=VALUE", help="Such as steps=2000; repeatable."),
+    typer.Option("--set", "-s", metavar="KEY=VALUE", description="Such as steps=2000; repeatable."),
 ]
 
 

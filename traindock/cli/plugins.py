@@ -27,7 +27,9 @@ and in another terminal:
 
 
 @cli.command()
-def new_trainer(name: Annotated[str, typer.Argument(help="What jobs will call it.")]) -> None:
+def new_trainer(
+    name: Annotated[str, typer.Argument(description="What jobs will call it.")],
+) -> None:
     """Write NAME.py, a working trainer to make your own."""
     name = name.removesuffix(".py")
     with reported_errors():
@@ -52,7 +54,9 @@ def check_trainer(
     file: Annotated[Path, typer.Argument(exists=True, dir_okay=False)],
     data: Annotated[
         Path | None,
-        typer.Option(exists=True, file_okay=False, help="A small dataset; default its sample."),
+        typer.Option(
+            exists=True, file_okay=False, description="A small dataset; default its sample."
+        ),
     ] = None,
 ) -> None:
     """Check that a trainer runs and resumes exactly."""

@@ -12,11 +12,13 @@ from traindock.installation import SERVER_PACKAGES, require
 
 cli = typer.Typer()
 
-Home = Annotated[Path | None, typer.Option(help="The folder for the database, files and token.")]
-CpuSlots = Annotated[int | None, typer.Option(min=0, help="CPU jobs to run at once.")]
+Home = Annotated[
+    Path | None, typer.Option(description="The folder for the database, files and token.")
+]
+CpuSlots = Annotated[int | None, typer.Option(ge=0, description="CPU jobs to run at once.")]
 Plugins = Annotated[
     list[Path] | None,
-    typer.Option("--plugin", help="A file with a trainer of your own; repeatable."),
+    typer.Option("--plugin", description="A file with a trainer of your own; repeatable."),
 ]
 
 
@@ -39,17 +41,18 @@ def one_line_errors() -> Iterator[None]:
 @cli.command()
 def serve(
     host: Annotated[
-        str, typer.Option(envvar="TRAINDOCK_HOST", help="The address to listen on.")
+        str, typer.Option(envvar="TRAINDOCK_HOST", description="The address to listen on.")
     ] = "127.0.0.1",
     port: Annotated[
-        int, typer.Option(envvar="TRAINDOCK_PORT", min=0, max=65535, help="0 takes a free one.")
+        int,
+        typer.Option(envvar="TRAINDOCK_PORT", ge=0, le=65535, description="0 takes a free one."),
     ] = 8000,
     home: Home = None,
-    worker: Annotated[bool, typer.Option(help="Run jobs in this process too.")] = True,
+    worker: Annotated[bool, typer.Option(description="Run jobs in this process too.")] = True,
     cpu_slots: CpuSlots = None,
     plugins: Plugins = None,
     auth: Annotated[
-        bool, typer.Option(help="Ask for a token; only on loopback can it be off.")
+        bool, typer.Option(description="Ask for a token; only on loopback can it be off.")
     ] = True,
 ) -> None:
     """Start the server, with a worker in it."""
@@ -70,16 +73,16 @@ def serve(
 @cli.command("worker")
 def work(
     name: Annotated[
-        str | None, typer.Option(help="What jobs know it by; default the host's name.")
+        str | None, typer.Option(description="What jobs know it by; default the host's name.")
     ] = None,
     gpus: Annotated[
-        str | None, typer.Option(help='The GPUs to use, such as "0,1"; default all.')
+        str | None, typer.Option(description='The GPUs to use, such as "0,1"; default all.')
     ] = None,
     cpu_slots: CpuSlots = None,
     plugins: Plugins = None,
     home: Home = None,
     exit_when_idle: Annotated[
-        bool, typer.Option("--exit-when-idle", help="Exit once no job has come for a lease.")
+        bool, typer.Option("--exit-when-idle", description="Exit once no job has come for a lease.")
     ] = False,
 ) -> None:
     """Run jobs for a team's server."""

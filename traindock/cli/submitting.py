@@ -56,18 +56,20 @@ def build_request(
 def submit(
     client: "Client",
     file: Annotated[
-        Path | None, typer.Argument(help="The job as YAML or JSON; - is the standard input.")
+        Path | None, typer.Argument(description="The job as YAML or JSON; - is the standard input.")
     ] = None,
     settings: Settings = None,
     data: Data = None,
     trainer: Annotated[
-        str | None, typer.Option(help="One of `traindock trainers`.", autocompletion=trainer_names)
+        str | None,
+        typer.Option(description="One of `traindock trainers`.", autocompletion=trainer_names),
     ] = None,
     dataset: Annotated[
-        str | None, typer.Option(help="One that the server has.", autocompletion=dataset_names)
+        str | None,
+        typer.Option(description="One that the server has.", autocompletion=dataset_names),
     ] = None,
-    preset: Annotated[str | None, typer.Option(help="A recipe, such as small.")] = None,
-    name: Annotated[str | None, typer.Option(help="What to call the job.")] = None,
+    preset: Annotated[str | None, typer.Option(description="A recipe, such as small.")] = None,
+    name: Annotated[str | None, typer.Option(description="What to call the job.")] = None,
     watch: Watch = False,
     dry_run: DryRun = False,
     json: Json = False,

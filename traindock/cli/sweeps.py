@@ -30,17 +30,19 @@ if TYPE_CHECKING:
     from traindock.client import Client
 
 cli = typer.Typer()
-group = typer.Typer(name="sweeps", help="List, show, watch, cancel and delete sweeps.")
+group = typer.Typer(name="sweeps", description="List, show, watch, cancel and delete sweeps.")
 
 WATCH_SECONDS = 1
-Name = Annotated[str, typer.Argument(help=JOB_HELP, autocompletion=sweep_ids)]
+Name = Annotated[str, typer.Argument(description=JOB_HELP, autocompletion=sweep_ids)]
 
 
 @cli.command("sweep")
 @connected
 def start(
     client: "Client",
-    file: Annotated[Path, typer.Argument(help="The sweep as YAML or JSON; - is standard input.")],
+    file: Annotated[
+        Path, typer.Argument(description="The sweep as YAML or JSON; - is standard input.")
+    ],
     settings: Settings = None,
     data: Data = None,
     watch: Watch = False,
@@ -93,7 +95,7 @@ def _read_request(client: "Client", file: Path, settings: list[str]) -> dict[str
 @connected
 def list_sweeps(
     client: "Client",
-    limit: Annotated[int, typer.Option("--limit", "-n", min=0, help="0 lists all.")] = 30,
+    limit: Annotated[int, typer.Option("--limit", "-n", ge=0, description="0 lists all.")] = 30,
     json: Json = False,
 ) -> None:
     """List them, newest first; the default."""
@@ -120,7 +122,9 @@ def list_sweeps(
 def show(
     client: "Client",
     sweep: Name,
-    csv: Annotated[bool, typer.Option("--csv", help="A grid's table, or the trials.")] = False,
+    csv: Annotated[
+        bool, typer.Option("--csv", description="A grid's table, or the trials.")
+    ] = False,
     json: Json = False,
 ) -> None:
     """Show a sweep's trials, the best one, and a grid's table."""
@@ -149,7 +153,9 @@ def cancel(client: "Client", sweep: Name) -> None:
 def delete(
     client: "Client",
     sweep: Name,
-    jobs: Annotated[bool, typer.Option("--jobs", help="Its jobs and their files too.")] = False,
+    jobs: Annotated[
+        bool, typer.Option("--jobs", description="Its jobs and their files too.")
+    ] = False,
     yes: Yes = False,
 ) -> None:
     """Remove a sweep that has ended."""

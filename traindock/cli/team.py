@@ -12,8 +12,8 @@ from traindock.types import Device, Plugin, Role, Worker
 if TYPE_CHECKING:
     from traindock.client import Client
 
-workers = typer.Typer(name="workers", help="List, drain and resume workers.")
-tokens = typer.Typer(name="tokens", help="List, create and revoke a team's tokens.")
+workers = typer.Typer(name="workers", description="List, drain and resume workers.")
+tokens = typer.Typer(name="tokens", description="List, create and revoke a team's tokens.")
 
 worker_names = completing(lambda client: (each["name"] for each in client.workers()))
 token_names = completing(lambda client: (each["name"] for each in client.tokens()))
@@ -72,7 +72,7 @@ def drain(
     client: "Client",
     name: WorkerName,
     preempt: Annotated[
-        bool, typer.Option("--preempt", help="Send its jobs back to the queue.")
+        bool, typer.Option("--preempt", description="Send its jobs back to the queue.")
     ] = False,
     json: Json = False,
 ) -> None:
@@ -116,10 +116,16 @@ def list_tokens(client: "Client", json: Json = False) -> None:
 def create(
     client: "Client",
     name: str,
-    role: Annotated[Role, typer.Option(help="What it may do.")] = "member",
-    owner: Annotated[str | None, typer.Option(help="Whose its jobs are; default its name.")] = None,
-    max_priority: Annotated[int | None, typer.Option(help="The highest that it may give.")] = None,
-    max_devices: Annotated[int | None, typer.Option(help="The most for its owner at once.")] = None,
+    role: Annotated[Role, typer.Option(description="What it may do.")] = "member",
+    owner: Annotated[
+        str | None, typer.Option(description="Whose its jobs are; default its name.")
+    ] = None,
+    max_priority: Annotated[
+        int | None, typer.Option(description="The highest that it may give.")
+    ] = None,
+    max_devices: Annotated[
+        int | None, typer.Option(description="The most for its owner at once.")
+    ] = None,
     json: Json = False,
 ) -> None:
     """Create a token, and print it."""
