@@ -23,23 +23,30 @@ LONGEST = (
     "recovery/test_distributed.py",
     "database/test_simulation.py",
     "recovery/test_retries.py",
+    "parity/test_video_inpainting.py",
     "recovery/test_team.py",
     "client",
     "models",
     "tests/test_serve.py",
     "tests/test_schema.py",
     "video_inpainting",
-    "text_to_motion",
     "reid/test_jobs.py",
-    "tests/test_families.py",
     "engine/test_ranks.py",
+    "text_to_motion",
+    "tests/test_families.py",
     "text_recognition/test_jobs.py",
-    "plugins/test_server.py",
     "engine/test_contract.py",
+    "plugins/test_server.py",
+    "tests/test_integration.py",
+    "tests/test_compose.py",
+    "sweeps/test_search.py",
+    "sweeps/test_steering.py",
 )
 
 # A shell starts background commands with Ctrl-C ignored, which the tests' own would inherit.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+# Huge pages spare the hundreds of processes that the tests start most of their page faults.
+os.environ.setdefault("GLIBC_TUNABLES", "glibc.malloc.hugetlb=1")
 if "PYTEST_XDIST_WORKER" in os.environ:
     # Other tests want the cores, so no thread may spin while it waits. Jobs set their own count.
     os.environ |= {"OMP_NUM_THREADS": "1", "OMP_WAIT_POLICY": "passive"}

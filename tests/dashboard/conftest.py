@@ -1,57 +1,24 @@
 """The dashboard's tests drive a real Chromium against a real embedded server."""
 
-import shutil
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from threading import Thread
 
 import pytest
-from playwright.sync_api import sync_playwright
 
 from app.backend import open_backend
 from app.settings import Settings
+from tests.dashboard.chromium import chromium
 from tests.dashboard.store import Store
 from tests.dashboard.visits import Visit
 from tests.support.daemons import TOKEN, Server
-from tests.support.needs import missing
-
-#: The first has no windows to draw, so it is the quickest.
-PROGRAMS = "chromium-headless-shell", "chromium", "chromium-browser"
-UNWANTED_FEATURES = [
-    # Pages that each window loads unseen, for two thirds of the cost of opening it.
-    "WebUIOmniboxPopup,WebUIOmniboxAimPopup,WebUIOmniboxFullPopup,InitialWebUI,WebUIReloadButton",
-    "PreloadTopChromeWebUI,SpareRendererForSitePerProcess",
-    # From Playwright's own list, which this one replaces.
-    "AimEnabled,AvoidUnnecessaryBeforeUnloadCheckSync,DestroyProfileOnBrowserClose,HttpsUpgrades",
-    "LensOverlay,MediaRouter,NetworkTimeServiceQuerying,OptimizationHints,PaintHolding",
-    "PreconnectToSearch",
-]
-QUIET = [
-    f"--disable-features={','.join(UNWANTED_FEATURES)}",
-    "--disable-gpu",
-    "--disable-software-rasterizer",
-    "--in-process-gpu",
-    "--enable-features=NetworkServiceInProcess2",
-    "--process-per-site",
-    "--disable-quic",
-    "--no-first-run",
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-]
-SCREEN = {"width": 1024, "height": 680}
 
 
 @pytest.fixture(scope="package")
 def browser():
     """One profile and one tab for all tests: a new one costs more than most tests do."""
-    program = next(filter(None, map(shutil.which, PROGRAMS)), None)
-    if not program:
-        missing("install chromium-headless-shell or chromium")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch_persistent_context(
-            "", executable_path=program, args=QUIET, viewport=SCREEN, reduced_motion="reduce"
-        )
+    with chromium() as opened:
+        yield opened
 
 
 @pytest.fixture(scope="package")

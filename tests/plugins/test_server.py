@@ -10,7 +10,8 @@ import pytest
 from PIL import Image
 from playwright.sync_api import expect
 
-from tests.dashboard.conftest import browser, visiting  # noqa: F401
+from tests.dashboard.chromium import chromium
+from tests.dashboard.conftest import visiting  # noqa: F401
 from tests.dashboard.visits import expect_status, lines
 from tests.plugins.conftest import SAMPLES
 from tests.support.daemons import Server, is_alive
@@ -21,6 +22,12 @@ BROKEN = {
     "raises.py": "print('about to fail')\nimport no_such_library",
     "crashes.py": "import os\nos._exit(3)",
 }
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as opened:
+        yield opened
 
 
 @pytest.fixture(scope="module")

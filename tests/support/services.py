@@ -30,10 +30,12 @@ def free_port():
 
 
 def eventually(condition, seconds=60, message="the condition never held", pause=0.05):
-    deadline = time.monotonic() + seconds
+    """Looks up to three times less often as the wait grows, since looking takes a core's time."""
+    began = time.monotonic()
     while not (value := condition()):
-        assert time.monotonic() < deadline, message
-        time.sleep(pause)
+        waited = time.monotonic() - began
+        assert waited < seconds, message
+        time.sleep(pause * min(1 + waited, 3))
     return value
 
 
