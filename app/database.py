@@ -1,5 +1,6 @@
 """Connections and transactions that behave alike on SQLite and PostgreSQL."""
 
+import math
 import time
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
@@ -17,6 +18,8 @@ from app.tables import Table
 #: The database is away, busy or full, and the same transaction may work later.
 UNAVAILABLE = (exc.OperationalError, exc.InterfaceError, exc.InternalError, exc.TimeoutError)
 BUSY_SECONDS = 30
+#: A connection that was idle for longer is tested before use. No restart is quicker than this.
+TRUSTED_SECONDS = 0.05
 #: SQLite's log otherwise stays as large as the largest transaction made it.
 WAL_KEPT_BYTES = 64 * 2**20
 #: An error's text goes to the log, and a statement's values may be secrets.
@@ -39,15 +42,22 @@ class Database:
             # One writing connection: threads queue for it, rather than sleep and try again.
             self.writer = sqlite_engine(self.url, "BEGIN IMMEDIATE", pool_size=1, max_overflow=0)
             self.reader = sqlite_engine(self.url, "BEGIN", pool_size=8, max_overflow=40)
+            glancer = self.reader
         else:
             self.writer = _postgresql_engine(self.url, settings.lease_seconds)
             self.reader = self.writer.execution_options(isolation_level="REPEATABLE READ")
+            glancer = self.writer.execution_options(isolation_level="AUTOCOMMIT")
+        self._glances = sessionmaker(glancer, expire_on_commit=False)
         self._reads = sessionmaker(self.reader, expire_on_commit=False)
         self._writes = sessionmaker(self.writer, expire_on_commit=False)
 
     def read(self) -> AbstractContextManager[Session]:
         """A transaction that sees one moment's state."""
         return self._reads.begin()
+
+    def glance(self) -> AbstractContextManager[Session]:
+        """For reads that need not agree with each other. It spares two trips to PostgreSQL."""
+        return self._glances.begin()
 
     def write(self) -> AbstractContextManager[Session]:
         return self._writes.begin()
@@ -147,7 +157,6 @@ def _postgresql_engine(url: URL, lease_seconds: float) -> Engine:
         client_encoding="utf8",
         pool_size=5,
         max_overflow=15,
-        pool_pre_ping=True,
         **QUIET,
     )
 
@@ -159,5 +168,17 @@ def _postgresql_engine(url: URL, lease_seconds: float) -> Engine:
         # A new series is in no statistics yet, and would be read whole for its last few points.
         connection.execute("SET enable_bitmapscan = off")
         connection.commit()
+
+    @event.listens_for(engine, "checkin")
+    def note_use(_connection: Any, record: Any) -> None:
+        record.info["used"] = time.monotonic()
+
+    @event.listens_for(engine, "checkout")
+    def test_if_idle(connection: Any, record: Any, _proxy: Any) -> None:
+        if time.monotonic() - record.info.get("used", math.inf) > TRUSTED_SECONDS:
+            try:
+                engine.dialect.do_ping(connection)
+            except engine.dialect.loaded_dbapi.Error as error:
+                raise exc.InvalidatePoolError from error
 
     return engine

@@ -53,7 +53,7 @@ async def authenticate(request: Request, server: Server, credentials: Credential
     given = credentials.credentials if credentials else ""
 
     def look_up() -> Caller | None:
-        with server.database.read() as session:
+        with server.database.glance() as session:
             return find_caller(session, given)
 
     is_own = hmac.compare_digest(given.encode(), server.admin_token.encode())

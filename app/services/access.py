@@ -6,7 +6,7 @@ import secrets
 import time
 from dataclasses import dataclass
 
-from sqlalchemy import select
+from sqlalchemy import bindparam, select
 from sqlalchemy.orm import Session
 
 from app.backend import Backend
@@ -16,6 +16,7 @@ from app.services import named
 from app.tables import Dataset, Job, Model, Role, Sweep, Token
 
 SIGN_IN_SECONDS = 3600
+TOKEN = select(Token).where(Token.digest == bindparam("digest"))
 
 
 @dataclass(frozen=True)
@@ -74,7 +75,7 @@ def _digest(secret: str) -> str:
 
 
 def find_caller(session: Session, secret: str) -> Caller | None:
-    token = session.scalar(select(Token).where(Token.digest == _digest(secret)))
+    token = session.scalar(TOKEN, {"digest": _digest(secret)})
     return Caller(token.owner, token.role, token) if token else None
 
 

@@ -34,7 +34,7 @@ def resolve(
     source = _weights(backend, request)
     labelled = request.kind in ("train", "evaluate")
     dataset = request.dataset or (source.dataset if source and labelled else None)
-    with backend.database.read() as session:
+    with backend.database.glance() as session:
         row = session.get(Dataset, dataset) if dataset else None
         trainer = request.trainer or (source.trainer if source else None)
         known = find_descriptor(session, trainer) if continuing and trainer else None

@@ -2,6 +2,7 @@
 
 import secrets
 import threading
+import time
 
 import psycopg
 import pytest
@@ -67,6 +68,21 @@ def test_writes_do_not_take_the_servers_isolation_level(settings):
         for begin, level in (read, "repeatable read"), (write, "read committed"):
             with begin() as session:
                 assert session.scalar(text("SHOW transaction_isolation")) == level
+
+
+@on_postgresql
+def test_a_connection_that_was_cut_while_idle_is_replaced(backend, settings):
+    process = text("SELECT pg_backend_pid()")
+    with backend.database.read() as session:
+        first = session.scalar(process)
+    with psycopg.connect(settings.database_url) as other:
+        other.execute("SELECT pg_terminate_backend(%s, 10000)", [first])
+    time.sleep(database.TRUSTED_SECONDS)
+    with backend.database.glance() as session:
+        assert session.scalar(process) != first
+    with backend.database.write() as session:  # The glance leaves no autocommit behind.
+        now = text("SELECT txid_current()")
+        assert session.scalar(now) == session.scalar(now)
 
 
 @pytest.mark.parametrize("url", ["u:se@cret@127.0.0.1:{}/d", "u@127.0.0.1:{}/d?password=secret"])
