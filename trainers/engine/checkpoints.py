@@ -79,7 +79,8 @@ def by_optimizer(state: Mapping[str, Tensor]) -> dict[str, dict[str, Tensor]]:
 
 def snapshot(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
     """Copies on the host. Not in pinned memory: freeing that would spoil a graph being recorded."""
-    return {k: v.detach().to("cpu", copy=True) for k, v in tensors.items()}
+    as_stored = torch.contiguous_format  # Or writing would copy each convolution's again.
+    return {k: v.detach().to("cpu", copy=True, memory_format=as_stored) for k, v in tensors.items()}
 
 
 class Saver:
@@ -99,7 +100,8 @@ class Saver:
     def _write(self, saved: Saved, files: dict[str, TensorFile]) -> None:
         for file in files.values():
             for name, tensor in file.tensors.items():
-                if not tensor.isfinite().all():
+                # The sum is twenty times quicker, but can overflow.
+                if not tensor.sum().isfinite() and not tensor.isfinite().all():
                     raise Diverged(name, saved.step)
         saved.folder.mkdir(parents=True)
         try:
