@@ -126,7 +126,8 @@ def main() -> None:
     parser.add_argument("--folder", type=Path, help="keeps the data and the compiled code")
     arguments = parser.parse_args()
     print(describe_machine("lightning"))
-    cases = [(name, who) for who in arguments.contenders for name in arguments.workloads]
+    # Rivals follow each other, since a shared machine's speed drifts.
+    cases = [(name, who) for name in arguments.workloads for who in arguments.contenders]
     compiled = [case for case in cases if case[1] != "lightning" and DEVICE == "cuda"]
     with tempfile.TemporaryDirectory() as temporary:
         folder = arguments.folder or Path(temporary)
