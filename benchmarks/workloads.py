@@ -82,8 +82,8 @@ OFFLINE: dict[str, dict[str, Any]] = {
 }
 NETWORKS = "crnn", "grcnn", "fan", "sar", "dan", "satrn"
 FAST = {"compile": True, "cuda_graphs": True}
-#: The video trainers take the fast path only when asked to.
-ONE_CLIP = FAST | {"batch_size": 1, "flow": "dis"}
+ONE_CLIP = {"batch_size": 1, "flow": "dis"}
+SECOND_STAGE = ONE_CLIP | {"flow_completion": "a"}
 
 #: The published networks at their published sizes.
 FULL = {
@@ -97,9 +97,8 @@ FULL = {
     "motion": Workload("text_to_motion", "motiondiffuse", 60, {"batch_size": 128}),
     "motion_evaluator": Workload("motion_evaluator", "default", 100, {"movement_for": None}),
     "flow_completion": Workload("flow_completion", "propainter", 40, ONE_CLIP),
-    "propainter": Workload(
-        "video_inpainting", "propainter", 30, ONE_CLIP | {"flow_completion": "a"}
-    ),
+    "propainter": Workload("video_inpainting", "propainter", 30, SECOND_STAGE),
+    "propainter_fast": Workload("video_inpainting", "propainter", 30, SECOND_STAGE | FAST),
 }
 #: Those that a CPU can train.
 SMALL = {

@@ -2,6 +2,8 @@ import pytest
 
 from tests.support.toys import toy
 from trainers.engine.contract import Broken, check_trainer
+from trainers.engine.model import trainer_class
+from trainers.engine.runtime import fast_paths
 from trainers.registry import TRAINERS
 
 
@@ -43,8 +45,17 @@ def test_a_trainer_that_hides_state_fails(name, tmp_path):
         check_trainer(toy(name), tmp_path)
 
 
-@pytest.mark.parametrize("name", ["flow_completion", "video_inpainting"])
-@pytest.mark.parametrize(("asked", "resolved"), [("auto", False), (True, True)])
-def test_the_video_trainers_take_the_fast_path_only_when_asked(name, asked, resolved):
-    config = TRAINERS[name].config(steps=1, compile=asked, cuda_graphs=asked)
-    assert (config.compile, config.cuda_graphs) == (resolved, resolved)
+@pytest.mark.parametrize(
+    ("name", "config", "by_default"),
+    [
+        ("text_recognition", {"network": "crnn"}, True),
+        ("text_recognition", {"network": "grcnn"}, False),
+        ("flow_completion", {}, False),
+        ("video_inpainting", {}, False),
+    ],
+)
+def test_a_fast_path_that_is_not_proven_is_taken_only_when_asked(name, config, by_default):
+    for asked, taken in ("auto", by_default), (True, True), (False, False):
+        given = TRAINERS[name].config(steps=1, compile=asked, cuda_graphs=asked, **config)
+        paths = fast_paths(trainer_class(TRAINERS[name]), given, compiling_repays=True)
+        assert paths == (taken, taken)

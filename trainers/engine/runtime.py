@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 
-from trainers.config import Precision, Timeline
+from trainers.config import Precision, Timeline, TrainerConfig
 from trainers.engine import ranks
 from trainers.engine.compiling import has_triton
 from trainers.engine.trainer import Trainer
@@ -79,10 +79,21 @@ def _keep_freed_memory() -> None:
         mallopt(mmap_threshold, 2**25)
 
 
+def fast_paths(
+    trainer: type[Trainer[Any, Any]], config: TrainerConfig, *, compiling_repays: bool
+) -> tuple[bool, bool]:
+    """Whether compilation and graphs are wanted."""
+    allowed = not trainer.stays_plain(config)
+    return (
+        allowed and compiling_repays if config.compile == "auto" else config.compile,
+        allowed and trainer.graphable if config.cuda_graphs == "auto" else config.cuda_graphs,
+    )
+
+
 def choose_runtime(task: Task, trainer: Trainer[Any, Any], timeline: Timeline) -> Runtime:
     config, on_gpu = trainer.config, task.device == "cuda"
     repays = on_gpu and timeline.total_steps >= STEPS_THAT_REPAY_COMPILING and has_triton()
-    graphs = trainer.graphable if config.cuda_graphs == "auto" else config.cuda_graphs
+    compiles, graphs = fast_paths(type(trainer), config, compiling_repays=repays)
     cpu = f"{platform.machine()} {torch.backends.cpu.get_cpu_capability()}"
     fastest: Precision = "bf16" if _has_bf16(on_gpu) else "fp32"
     return Runtime(
@@ -92,7 +103,7 @@ def choose_runtime(task: Task, trainer: Trainer[Any, Any], timeline: Timeline) -
         threads=min(ranks.collect(task.threads)),
         ranks=ranks.count(),
         precision=fastest if config.precision == "auto" else config.precision,
-        compile=repays if config.compile == "auto" else config.compile,
+        compile=compiles,
         graphs=graphs and on_gpu and ranks.count() == 1,
     )
 

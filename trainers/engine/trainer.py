@@ -67,6 +67,11 @@ class Trainer(nn.Module, ABC, Generic[ConfigT, DataT]):
         self.facts = facts
         self._frozen: dict[str, bool] = {}
 
+    @classmethod
+    def stays_plain(cls, config: ConfigT) -> bool:
+        """Whether it is compiled, or replayed as a graph, only when the config says `true`."""
+        return False
+
     def optimizers(self) -> Mapping[str, Optim]:
         return {"main": Optim([p for p in self.parameters() if p.requires_grad])}
 

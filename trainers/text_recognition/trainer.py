@@ -42,6 +42,11 @@ class TextRecognition(Trainer[TextRecognitionConfig, Data]):
     def prepare(cls, config: TextRecognitionConfig, context: Context) -> Prepared[Data]:
         return prepare_data(config, context)
 
+    @classmethod
+    def stays_plain(cls, config: TextRecognitionConfig) -> bool:
+        """The other networks' gradients on that path have been compared with fp32's on a GPU."""
+        return config.network == "grcnn"
+
     def __init__(self, config: TextRecognitionConfig, facts: Facts) -> None:
         super().__init__(config, facts)
         self.network = NETWORKS[config.network](config, facts["charset"])

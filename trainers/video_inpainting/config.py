@@ -68,12 +68,6 @@ class ClipConfig(TrainerConfig):
         return self.local_frames
 
     @model_validator(mode="after")
-    def _stay_on_the_plain_path(self) -> Self:
-        """With both on, gradients on a GPU differ from fp32's by far more than bf16 explains."""
-        self.compile, self.cuda_graphs = self.compile is True, self.cuda_graphs is True
-        return self
-
-    @model_validator(mode="after")
     def _check_clips(self) -> Self:
         if self.raft_weights and self.flow != "raft":
             raise ValueError(

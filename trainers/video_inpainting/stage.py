@@ -30,6 +30,11 @@ class Stage(Trainer[ConfigT, Data]):
     def prepare(cls, config: ConfigT, context: Context) -> Prepared[Data]:
         return prepare_data(config, context)
 
+    @classmethod
+    def stays_plain(cls, config: ConfigT) -> bool:
+        """With both on, gradients on a GPU differ from fp32's by far more than bf16 explains."""
+        return True
+
     def plan(self, epoch: int, rng: np.random.Generator) -> np.ndarray:
         return shuffled(len(self.data.splits["train"]), self.config.batch_size, rng)
 
