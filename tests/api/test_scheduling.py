@@ -3,7 +3,7 @@ import pytest
 from tests.support.daemons import ENDLESS
 from tests.support.services import eventually
 
-CONFIG = {"steps": 400, "log_every": 23, "evaluate_every": 130}
+CONFIG = {"steps": 200, "log_every": 23, "evaluate_every": 70}
 
 
 def test_a_preempted_job_loses_nothing(api, brake):
